@@ -1,0 +1,37 @@
+"""Text to terms, in the same way for documents and queries."""
+
+import re
+import unicodedata
+from operator import add
+
+import Stemmer
+from bm25s.stopwords import STOPWORDS_EN_PLUS
+
+# Han, kana and Hangul: spaces do not mark off their words.
+_CJK = "\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U000323af"
+_CJK_RUN = re.compile(f"[{_CJK}]+")
+_WORD = re.compile(rf"[^\W_{_CJK}]+")
+# get|User, s3|Bucket, HTTP|Server; but URLs and IDs stay whole.
+_CAMEL_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])(?![A-Z]s(?![a-z]))")
+
+# Stop words that are kept, since one may be all that tells two tools apart: scroll_up and scroll_down.
+_WEAK_WORDS = ("up", "down", "on", "off", "out", "before", "after", "above", "below", "all")
+_STOP_WORDS = frozenset(STOPWORDS_EN_PLUS).difference(_WEAK_WORDS)
+WEAK_TERMS = frozenset(Stemmer.Stemmer("english").stemWords(_WEAK_WORDS))
+
+
+def terms(text: str) -> list[str]:
+    """Stemmed words less stop words, then each CJK character and each pair of neighbours."""
+    text = unicodedata.normalize("NFKC", text)
+    words = []
+    for word in _WORD.findall(text):
+        words.append(word.casefold())
+        # The whole word stays too, so that "github" finds "GitHub".
+        if not word.islower() and len(parts := _CAMEL_BOUNDARY.split(word)) > 1:
+            words.extend(part.casefold() for part in parts)
+    # A stemmer must not be shared between threads, and one without a cache is cheap to make.
+    found: list[str] = Stemmer.Stemmer("english", 0).stemWords([word for word in words if word not in _STOP_WORDS])
+    for run in _CJK_RUN.findall(text):
+        found.extend(run)
+        found.extend(map(add, run, run[1:]))
+    return found
