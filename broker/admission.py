@@ -1,0 +1,162 @@
+"""May this command be sent now, given what was sent and agreed before? Pure; the ledger applies it atomically."""
+
+from dataclasses import dataclass, replace
+
+from broker.errors import Refusal
+from broker.outcomes import UNSETTLED, Outcome
+from broker.question import Question
+from broker.record import Approval, ApprovalState, Entry, iso
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A command that passed the checks, asking to be recorded and sent."""
+
+    entry: Entry
+    key: str
+    binding: str
+    question: Question
+    """With no reasons when the rules ask for nobody's consent."""
+    expires_in: float
+    repeat_window: float | None
+    """None when sending it twice does no harm."""
+    reconciled: frozenset[str] | None = None
+    """Earlier calls already looked into; None when the contract does not say how."""
+    waiting_on: str | None = None
+    """The approval that this very call has been waiting for."""
+
+
+@dataclass(frozen=True)
+class History:
+    keyed: Entry | None = None
+    """The call that was sent under the same idempotency key."""
+    earlier: Entry | None = None
+    """An identical call that is unsettled, or succeeded within the window."""
+    approval: Approval | None = None
+    """The one waited on, else the open one for an identical call."""
+
+
+@dataclass(frozen=True)
+class Send:
+    spends: Approval | None = None
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A new approval is needed."""
+
+    question: Question
+    repeat_of: str | None
+
+
+@dataclass(frozen=True)
+class Wait:
+    approval: Approval
+
+
+@dataclass(frozen=True)
+class Adopt:
+    """Decide again with these, since injected values may depend on them."""
+
+    call_id: str
+    key: str
+    approval_id: str | None
+
+
+@dataclass(frozen=True)
+class Reconcile:
+    earlier: Entry
+
+
+@dataclass(frozen=True)
+class Recall:
+    """It has been sent already: answer from the record."""
+
+    call_id: str
+
+
+@dataclass(frozen=True)
+class Refuse:
+    refusal: Refusal
+
+
+Step = Send | Ask | Wait | Adopt | Reconcile | Recall | Refuse
+
+
+def declined() -> Refusal:
+    return Refusal("user_declined", "A person declined this call. Do not send it again unless they ask for it.")
+
+
+def lapsed(approval: Approval) -> Refusal:
+    message = "The request for approval has expired. Sending the call again asks anew."
+    return Refusal("approval_required", message, {"approval_id": approval.approval_id})
+
+
+def under_same_key(keyed: Entry, identity: str) -> Recall | Refuse:
+    if keyed.identity == identity:
+        return Recall(keyed.call_id)
+    message = f"This idempotency key belongs to call {keyed.call_id}, which had other arguments."
+    return Refuse(Refusal("idempotency_conflict", message))
+
+
+def after_closing(approval: Approval, now: float) -> Recall | Refuse | None:
+    """What an approval that can no longer be spent means for a call that relied on it."""
+    match approval.state_at(now):
+        case ApprovalState.SPENT:
+            return Recall(approval.call_id)
+        case ApprovalState.DENIED | ApprovalState.DECLINED:
+            return Refuse(declined())
+        case ApprovalState.LAPSED:
+            return Refuse(lapsed(approval))
+        case _:
+            return None
+
+
+def next_step(claim: Claim, history: History, now: float) -> Step:
+    assert claim.entry.identity is not None
+    approval, earlier = history.approval, history.earlier
+    if history.keyed:
+        return under_same_key(history.keyed, claim.entry.identity)
+    if approval and (closed := after_closing(approval, now)):
+        return closed
+
+    repeated = earlier if claim.repeat_window is not None else None
+    if (
+        repeated
+        and repeated.outcome in UNSETTLED
+        and claim.reconciled is not None
+        and repeated.call_id not in claim.reconciled
+    ):
+        return Reconcile(repeated)
+
+    call_id, key = claim.entry.call_id, claim.key
+    if approval:
+        call_id, key = approval.call_id, approval.call_key
+    elif earlier and earlier.outcome != Outcome.SUCCEEDED and earlier.command:
+        key = earlier.command["key"]
+    approval_id = approval.approval_id if approval else None
+    if (call_id, key, approval_id) != (claim.entry.call_id, claim.key, claim.waiting_on):
+        return Adopt(call_id, key, approval_id)
+    return _with_consent(claim, approval, repeated)
+
+
+def _with_consent(claim: Claim, approval: Approval | None, repeated: Entry | None) -> Step:
+    if not claim.question.reasons and not repeated:
+        return Send(approval)
+    if approval and approval.binding == claim.binding and (not repeated or approval.repeat_of == repeated.call_id):
+        return Send(approval) if approval.state == ApprovalState.APPROVED else Wait(approval)
+    if not repeated:
+        return Ask(claim.question, None)
+    return Ask(replace(claim.question, reasons=[_repeat_warning(repeated), *claim.question.reasons]), repeated.call_id)
+
+
+def _repeat_warning(earlier: Entry) -> str:
+    state = {
+        Outcome.SUCCEEDED: "already succeeded",
+        Outcome.DISPATCHED: "is still running",
+        Outcome.ACCEPTED: "was accepted and is not finished",
+        Outcome.PARTIAL: "was partly carried out",
+        Outcome.UNKNOWN: "may have been carried out (its outcome is unknown)",
+    }[earlier.outcome]
+    when = iso(earlier.time)[:19].replace("T", " ")
+    return f"This is a repeat: the identical call {earlier.call_id} of {when} UTC {state}. Approving sends it again."

@@ -1,0 +1,58 @@
+"""The forms that a call takes on its way: proposal, command, receipt."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from broker.errors import Refusal
+from broker.outcomes import Outcome
+from catalog.contract import Contract
+from catalog.expressions import Scope
+from catalog.principal import Principal
+from catalog.values import Object
+
+Route = Literal["direct", "call_read_tool", "call_write_tool", "fact", "reconcile"]
+OWN_ROUTES: tuple[Route, ...] = ("fact", "reconcile")
+
+
+def new_id(kind: str) -> str:
+    return f"{kind}_{secrets.token_hex(8)}"
+
+
+@dataclass(frozen=True)
+class Proposal:
+    name: str
+    arguments: Any
+    principal: Principal
+    route: Route = "direct"
+    idempotency_key: str | None = None
+    parent: str | None = None
+    """For a look-up, the call that it serves."""
+    faults: Mapping[str, str] = field(default_factory=dict)
+    """What is wrong with the request around the arguments."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """A proposal that passed every check. Only a decision makes one."""
+
+    call_id: str
+    key: str
+    principal: Principal
+    contract: Contract
+    arguments: Object
+    scope: Scope
+    """What the checks saw, for the conditions that judge the answer."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    outcome: Outcome
+    result: Object | None = None
+    """The server's answer, if it gave one."""
+    failure: Refusal | None = None
+    attempts: int = 1
+    warnings: tuple[str, ...] = ()
+    in_doubt_for: float = 0
+    """For how long the server may still be at work, so that finding no effect proves nothing."""

@@ -1,0 +1,46 @@
+"""May this caller use this tool, in this way, now?"""
+
+from difflib import get_close_matches
+
+from broker.decision import Decision
+from broker.errors import Refusal
+from catalog.inventory import View
+from catalog.values import shorten
+
+# Past this many tools, guessing at a misspelling costs more than the search that the model is sent to.
+_MOST_TOOLS_TO_GUESS_FROM = 1000
+
+
+def resolve(decision: Decision) -> None:
+    decision.found = decision.policy.view.find(decision.proposal.name)
+    if decision.found is None:
+        raise _unknown_tool(decision.proposal.name, decision.policy.view, "no server lists it")
+
+
+def visibility(decision: Decision) -> None:
+    seen = decision.policy.view.visibility(decision.contract)
+    if seen.missing_scopes:
+        raise Refusal("scope_denied", f"{decision.tool} {seen.reason}, which the caller does not have.")
+    if not seen.visible:
+        raise _unknown_tool(decision.proposal.name, decision.policy.view, seen.reason)
+
+
+def route(decision: Decision) -> None:
+    if decision.proposal.route not in ("direct", "call_write_tool") and not decision.contract.is_read:
+        raise Refusal("wrong_call_tool", f"{decision.tool} is not read-only. Call it with call_write_tool.")
+
+
+def budget(decision: Decision) -> None:
+    if decision.circumstances.over_budget:
+        raise decision.circumstances.over_budget
+
+
+def _unknown_tool(name: str, view: View, why: str) -> Refusal:
+    """The same words whether the tool is hidden or absent."""
+    name = shorten(name, 200)
+    candidates = view.visible if len(view.visible) <= _MOST_TOOLS_TO_GUESS_FROM else []
+    close = [contract.name for contract in candidates if contract.tool == name][:3] or get_close_matches(
+        name, [contract.name for contract in candidates], n=1, cutoff=0.85
+    )
+    advice = f"Did you mean {' or '.join(close)}?" if close else "Use find_tools to see what is available."
+    return Refusal("unknown_tool", f"There is no tool named {name}. {advice}", detail=why)

@@ -1,0 +1,131 @@
+"""What the checks are given, and what they make of it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from broker.call import Command, Proposal
+from broker.errors import Refusal
+from broker.rules import Rule, Verdict, covering
+from broker.settings import Settings
+from catalog.contract import Contract
+from catalog.expressions import Scope
+from catalog.inventory import View
+from catalog.values import Object
+
+_strict_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+
+
+@dataclass(eq=False)
+class Policy:
+    """Everything that governs one principal, for as long as the config and the listings stay as they are."""
+
+    view: View
+    settings: Settings
+    _rules: dict[str, tuple[Rule, ...]] = field(default_factory=dict)
+
+    def rules(self, contract: Contract) -> tuple[Rule, ...]:
+        if contract.name not in self._rules:
+            tenant = self.settings.tenant(self.view.principal.tenant)
+            self._rules[contract.name] = covering([*self.settings.rules, *(tenant.rules if tenant else ())], contract)
+        return self._rules[contract.name]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a look-up brought back."""
+
+    call_id: str
+    value: Any = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What the driver found out about the moment of a call."""
+
+    call_id: str
+    key: str
+    over_budget: Refusal | None = None
+    facts: Mapping[str, Finding] = field(default_factory=dict)
+
+
+@dataclass
+class Decision:
+    """Filled in by the checks in turn. It ends refused, in need of look-ups, or with a verdict."""
+
+    proposal: Proposal
+    policy: Policy
+    circumstances: Circumstances
+    found: Contract | None = None
+    arguments: Object = field(default_factory=dict)
+    """As they would be sent."""
+    intent: Object | None = None
+    """What makes two calls identical: the arguments with every default, before injection."""
+    defaults: Object = field(default_factory=dict)
+    passed: list[str] = field(default_factory=list)
+    lookups: dict[str, Proposal] = field(default_factory=dict)
+    verdict: Verdict | None = None
+    refusal: Refusal | None = None
+    refused_by: str | None = None
+    cleared: bool = False
+
+    @property
+    def contract(self) -> Contract:
+        assert self.found is not None
+        return self.found
+
+    @property
+    def tool(self) -> str:
+        return self.found.name if self.found else self.proposal.name
+
+    @cached_property
+    def argument_bytes(self) -> int | None:
+        """None if they hold what JSON cannot carry."""
+        try:
+            return len(_strict_json(self.proposal.arguments).encode())
+        except ValueError:
+            return None
+
+    @property
+    def unrecordable(self) -> bool:
+        limit = self.policy.settings.limits.max_argument_bytes
+        return self.argument_bytes is None or 0 < limit < self.argument_bytes
+
+    @property
+    def effect(self) -> str:
+        return "refuse" if not self.cleared else self.verdict.effect if self.verdict else "allow"
+
+    @property
+    def confirm_reasons(self) -> list[str]:
+        """Why a person must be asked; empty if nobody must."""
+        if self.verdict is None or self.verdict.effect != "confirm":
+            return []
+        by_rule = [f"Rule {rule.id}: {rule.message or 'it asks for confirmation.'}" for rule in self.verdict.rules]
+        harm = "may delete or overwrite data" if self.contract.risk == "destructive" else "changes something"
+        return by_rule or [f"This tool {harm}, and no rule allows it without asking."]
+
+    def scope(self) -> Scope:
+        return call_scope(self.contract, self.arguments, self.policy, self.circumstances)
+
+    def command(self) -> Command:
+        if not self.cleared:
+            raise ValueError("only a call that passed every check becomes a command")
+        moment = self.circumstances
+        return Command(moment.call_id, moment.key, self.proposal.principal, self.contract, self.arguments, self.scope())
+
+
+def call_scope(contract: Contract, arguments: Object, policy: Policy, moment: Circumstances) -> Scope:
+    return Scope(
+        {
+            "args": contract.arguments.with_defaults(arguments),
+            "principal": policy.view.principal.plain,
+            "tool": contract.plain,
+            "environment": policy.settings.environment,
+            "facts": {name: finding.value for name, finding in moment.facts.items() if finding.problem is None},
+            "session": {},
+            "call": {"id": moment.call_id, "key": moment.key},
+        }
+    )

@@ -1,0 +1,187 @@
+"""The one door to the upstreams. It takes nothing but a command."""
+
+import asyncio
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from mcp.shared.exceptions import MCPError
+
+from broker.background import Background
+from broker.call import Command, Receipt
+from broker.errors import Refusal
+from broker.host import Host
+from broker.outcomes import Outcome
+from broker.results import classify
+from broker.session import Session, Turn
+from broker.telemetry.spans import Operation
+from broker.upstream.channel import Trouble
+from broker.upstream.connection import Connection
+from broker.upstream.fleet import Fleet
+from broker.upstream.supervisor import Upstream
+from catalog.values import Object
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.2, 5.0
+
+
+@dataclass(eq=False)
+class Flight:
+    """A command on its way, and those who wait for it."""
+
+    command: Command
+    session: Session
+    host: Host
+    operation: Operation
+    on_unawaited: Callable[[Receipt], object]
+    """Is given a receipt that no caller waits for: after a cancellation, or from a late answer."""
+    turn: Turn = field(default_factory=Turn)
+    request_id: int | None = None
+    clock: asyncio.Timeout | None = None
+
+    def sent(self, request_id: int) -> None:
+        self.request_id = request_id
+
+    def progressed(self, params: Object) -> None:
+        if self.clock and not self.clock.expired():
+            self.clock.reschedule(asyncio.get_running_loop().time() + self.command.contract.settings.timeout)
+            self.host.tell("notifications/progress", params)
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    receipt: Receipt
+    trouble: Trouble | None = None
+    timed_out: bool = False
+
+
+class Dispatcher:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._listeners = Background()
+
+    async def send(self, flight: Flight) -> Receipt:
+        receipts: list[Receipt] = []
+        try:
+            await self._try_in_turn(flight, receipts)
+        except asyncio.CancelledError:
+            cancelled = Refusal("cancelled", "The call was cancelled before it was sent.")
+            flight.on_unawaited(_overall(receipts or [classify.not_sent(cancelled)]))
+            raise
+        return _overall(receipts)
+
+    async def _try_in_turn(self, flight: Flight, receipts: list[Receipt]) -> None:
+        command = flight.command
+        retries, renewed = 0, False
+        while True:
+            try:
+                upstream, connection = await self._connection(command)
+            except Refusal as refusal:
+                receipts.append(classify.not_sent(refusal))
+                return
+            # Stands if the caller is cancelled during the attempt.
+            receipts.append(classify.unanswered(command, "cancelled", "was told to cancel", classify.LISTEN_FOR))
+            attempt = await self._attempt(flight, connection)
+            receipts[-1] = attempt.receipt
+            if attempt.trouble in (Trouble.STALE_SESSION, Trouble.NOT_SENT, Trouble.EXITED):
+                upstream.drop(connection)
+            if attempt.trouble == Trouble.STALE_SESSION and not renewed:
+                renewed = True
+                continue
+            if attempt.timed_out or retries == command.contract.retries:
+                break
+            if not classify.is_transient(command, attempt.receipt, attempt.trouble):
+                break
+            backoff = min(LONGEST_BACKOFF, FIRST_BACKOFF * 2**retries)
+            await asyncio.sleep(random.uniform(backoff / 2, backoff))
+            retries += 1
+        if attempt.timed_out or attempt.trouble not in (None, Trouble.ANSWERED, Trouble.UNREADABLE):
+            upstream.health.failed()
+        else:
+            upstream.health.answered()
+
+    async def _connection(self, command: Command) -> tuple[Upstream, Connection]:
+        contract = command.contract
+        upstream = self._fleet.running(command.principal, contract.server)
+        if upstream is None:
+            raise Refusal("upstream_unavailable", f"Server {contract.server} is no longer configured.")
+        connection = await upstream.connected()
+        # The server may have restarted, with other tools, since the command was decided.
+        current = self._fleet.policy(command.principal).view.catalog.contract(contract.name)
+        if current is not contract and (current is None or current.digest != contract.digest):
+            raise Refusal("contract_changed", f"{contract.name} changed while the call waited, so it was not sent.")
+        return upstream, connection
+
+    async def _attempt(self, flight: Flight, connection: Connection) -> _Attempt:
+        contract = flight.command.contract
+        exchange = None if contract.is_read else self._listeners.start(self._exchange(flight, connection))
+        try:
+            async with asyncio.timeout(contract.settings.timeout) as flight.clock:
+                return await (asyncio.shield(exchange) if exchange else self._exchange(flight, connection))
+        except TimeoutError:
+            what = f"did not answer within {contract.settings.timeout:g} s"
+            return _Attempt(classify.unanswered(flight.command, "timeout", what, classify.LISTEN_FOR), timed_out=True)
+        except asyncio.CancelledError:
+            if exchange:
+                self._listeners.start(_cancel(flight, connection))
+            raise
+        finally:
+            awaited = flight.clock is not None and not flight.clock.expired() and not _being_cancelled()
+            flight.clock = None
+            if exchange and not awaited:
+                self._listeners.start(_hear_out(exchange, flight))
+
+    async def _exchange(self, flight: Flight, connection: Connection) -> _Attempt:
+        command, contract = flight.command, flight.command.contract
+        span = flight.operation.child(
+            "tools/call",
+            {
+                "mcp.protocol.version": connection.version,
+                "network.transport": connection.channel.transport,
+                "toolkeeper.server": contract.server,
+                "toolkeeper.tool": contract.name,
+                "toolkeeper.call_id": command.call_id,
+                "error.type": "cancelled",
+            },
+        )
+        span.name_tool(contract.tool)
+        params = {"name": contract.tool, "arguments": command.arguments, "_meta": span.carrier()}
+        try:
+            result = await connection.request("tools/call", params, flight, contract.definition["inputSchema"])
+            span.attributes["error.type"] = "tool_error" if result.get("isError") else None
+            return _Attempt(classify.of_result(command, result))
+        except MCPError as error:
+            trouble = connection.channel.diagnose(error)
+            span.attributes["error.type"] = str(error.code) if trouble == Trouble.ANSWERED else trouble.name.lower()
+            return _Attempt(classify.of_error(command, error, trouble), trouble)
+        finally:
+            span.attributes["jsonrpc.request.id"] = str(flight.request_id)
+            span.end()
+
+    async def stop(self) -> None:
+        await self._listeners.stop()
+
+
+def _being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+async def _cancel(flight: Flight, connection: Connection) -> None:
+    await connection.notify("notifications/cancelled", {"requestId": flight.request_id})
+
+
+async def _hear_out(exchange: asyncio.Task[_Attempt], flight: Flight) -> None:
+    with suppress(TimeoutError):
+        late = await asyncio.wait_for(exchange, classify.LISTEN_FOR)
+        flight.on_unawaited(replace(late.receipt, warnings=(*late.receipt.warnings, "The answer came late.")))
+
+
+def _overall(receipts: list[Receipt]) -> Receipt:
+    """The last attempt that was sent speaks for all, but its failure cannot undo an earlier one's doubt."""
+    sent = [receipt for receipt in receipts if receipt.attempts]
+    if not sent:
+        return receipts[-1]
+    doubtful = [receipt for receipt in sent if receipt.outcome == Outcome.UNKNOWN]
+    speaker = doubtful[-1] if doubtful and sent[-1].outcome == Outcome.FAILED else sent[-1]
+    return speaker if len(sent) == 1 else replace(speaker, attempts=len(sent))

@@ -1,0 +1,181 @@
+"""Writing a call down: its proposal, checks, command and receipt, each masked."""
+
+import time
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from broker.admission import Claim
+from broker.call import Command, Receipt
+from broker.decision import Decision
+from broker.errors import Refusal
+from broker.outcomes import Outcome
+from broker.question import Question
+from broker.record import Entry, iso
+from broker.results.masking import Masker
+from broker.results.reply import Form, Reply
+from broker.seal import Seal
+from broker.telemetry.spans import Operation
+from catalog.values import Object, shorten
+
+_LONGEST_NAME = 300
+
+
+@dataclass
+class Scribe:
+    decision: Decision
+    secrets: Masker
+    session_id: str
+    trace_id: str | None
+    started: float = field(default_factory=time.time)
+
+    @cached_property
+    def masker(self) -> Masker:
+        decision = self.decision
+        fields = set(decision.found.settings.sensitive if decision.found else ())
+        for fact in decision.found.settings.facts.values() if decision.found else ():
+            if source := decision.policy.view.find(fact.tool):
+                fields.update(source.settings.sensitive)
+        facts = [finding.value for finding in decision.circumstances.facts.values()]
+        return self.secrets.for_call(fields, decision.proposal.arguments, decision.arguments, *facts)
+
+    def refused(self, refusal: Refusal) -> Entry:
+        entry = self._entry(Outcome.REFUSED, refusal.code)
+        said = self.masker.value(refusal.plain() | {"detail": refusal.detail})
+        entry.checks.update(decision="refuse", refused_by=self.decision.refused_by, refusal=said)
+        return entry
+
+    def dispatched(self, command: Command) -> Entry:
+        contract = command.contract
+        written = {
+            "server": contract.server,
+            "tool": contract.tool,
+            "arguments": self.masker.value(command.arguments),
+            "defaults": self.masker.value(self.decision.defaults),
+            "contract": contract.digest,
+            "key": command.key,
+            "timeout": contract.settings.timeout,
+        }
+        return self._entry(Outcome.DISPATCHED, None, written)
+
+    def fingerprints(self, seal: Seal) -> tuple[str, str | None]:
+        """What identical calls share, and what calls under one idempotency key do."""
+        decision, proposal = self.decision, self.decision.proposal
+        key = None if decision.contract.is_read else proposal.idempotency_key
+        return (
+            seal.fingerprint("identity", [proposal.principal.key, decision.tool, decision.intent]),
+            seal.fingerprint("request", [proposal.principal.key, key]) if key else None,
+        )
+
+    def claim(self, command: Command, seal: Seal, holder: str) -> Claim:
+        decision, contract = self.decision, command.contract
+        identity, request_key = self.fingerprints(seal)
+        entry = replace(self.dispatched(command), identity=identity, request_key=request_key, holder=holder)
+        return Claim(
+            entry=entry,
+            key=command.key,
+            binding=seal.fingerprint("binding", [identity, contract.digest, command.scope.variables["args"]]),
+            question=Question(
+                contract.name, contract.risk, decision.confirm_reasons, self.masker.value(command.arguments)
+            ),
+            expires_in=decision.policy.settings.confirm.expires,
+            repeat_window=None if contract.is_read or contract.idempotent else contract.settings.repeat_window,
+        )
+
+    def annotate(self, operation: Operation, answer: Reply | Form) -> None:
+        """The decision, on the call's span."""
+        decision = self.decision
+        reply = answer if isinstance(answer, Reply) else Reply(answer.call_id, answer.tool, Outcome.AWAITING_APPROVAL)
+        asked = reply.outcome == Outcome.AWAITING_APPROVAL or reply.code == "user_declined"
+        operation.name_tool(self.secrets.text(decision.tool))
+        operation.attributes |= {
+            "toolkeeper.call_id": reply.call_id,
+            "toolkeeper.tool": decision.found.name if decision.found else None,
+            "toolkeeper.risk": decision.found.risk if decision.found else None,
+            "toolkeeper.decision": "confirm"
+            if asked
+            else "refuse"
+            if reply.outcome == Outcome.REFUSED
+            else decision.effect,
+            "toolkeeper.rules": [rule.id for rule in decision.verdict.rules] or None if decision.verdict else None,
+            "toolkeeper.outcome": reply.outcome.value,
+            "toolkeeper.code": reply.code,
+            "error.type": "tool_error" if reply.code else None,
+        }
+        if decision.policy.settings.telemetry.content and not decision.unrecordable:
+            operation.add_content("gen_ai.tool.call.arguments", self.masker.value(decision.proposal.arguments))
+            operation.add_content("gen_ai.tool.call.result", reply.result)
+
+    def answered(self, sent: Entry, receipt: Receipt) -> Entry:
+        """`receipt` has been cleaned. A read's body is not kept."""
+        now = time.time()
+        written: Object = {
+            "outcome": receipt.outcome,
+            "time": iso(now),
+            "seconds": round(now - self.started, 4),
+            "attempts": receipt.attempts,
+        }
+        if receipt.warnings:
+            written["warnings"] = receipt.warnings
+        if receipt.failure:
+            written["error"] = receipt.failure.plain()
+        if receipt.result and not self.decision.contract.is_read:
+            written["result"] = receipt.result
+        code = (
+            receipt.failure.code if receipt.failure else "upstream_error" if receipt.outcome == Outcome.FAILED else None
+        )
+        doubt = now + receipt.in_doubt_for if receipt.in_doubt_for else None
+        return replace(sent, outcome=receipt.outcome, code=code, receipt=written, in_doubt_until=doubt)
+
+    def _entry(self, outcome: Outcome, code: str | None, command: Object | None = None) -> Entry:
+        decision, principal = self.decision, self.decision.proposal.principal
+        return Entry(
+            call_id=decision.circumstances.call_id,
+            time=self.started,
+            owner=principal.key,
+            tenant=principal.tenant,
+            principal=principal.id,
+            tool=self.secrets.text(shorten(decision.tool, _LONGEST_NAME)).replace("\0", "\ufffd"),
+            outcome=outcome,
+            code=code,
+            proposal=self._proposal(),
+            checks=self._checks(),
+            command=command,
+            trace_id=self.trace_id,
+        )
+
+    def _proposal(self) -> Object:
+        proposal = self.decision.proposal
+        written: dict[str, Any] = {
+            "name": self.secrets.text(shorten(proposal.name, _LONGEST_NAME)),
+            "route": proposal.route,
+            "principal": proposal.principal.plain,
+            "session": self.session_id,
+        }
+        if not self.decision.unrecordable:
+            written["arguments"] = self.masker.value(proposal.arguments)
+        if proposal.parent:
+            written["parent"] = proposal.parent
+        if proposal.idempotency_key:
+            written["idempotency_key"] = shorten(proposal.idempotency_key, _LONGEST_NAME)
+        return written
+
+    def _checks(self) -> Object:
+        decision = self.decision
+        written: Object = {
+            "decision": decision.effect,
+            "risk": decision.found.risk if decision.found else None,
+            "passed": decision.passed,
+            "rules": [rule.id for rule in decision.verdict.rules] if decision.verdict else [],
+        }
+        if facts := decision.circumstances.facts:
+            written["facts"] = {
+                name: {"call_id": each.call_id}
+                | (
+                    {"problem": self.masker.text(each.problem)}
+                    if each.problem
+                    else {"value": self.masker.value(each.value)}
+                )
+                for name, each in facts.items()
+            }
+        return written

@@ -1,0 +1,52 @@
+"""The other end of one call: the program, and the person, that made it."""
+
+from typing import Protocol
+
+from broker.question import Question
+from catalog.values import Object
+
+
+class Host(Protocol):
+    stateless: bool
+    """Whether a question ends the request, to be answered in a later one."""
+    place: str
+    """Where a person answers, for the record."""
+
+    @property
+    def capabilities(self) -> Object:
+        """As the host declared them."""
+
+    async def confirm(self, question: Question) -> Object | None:
+        """Put Toolkeeper's own question to the person. The answer is that of a form."""
+
+    def tell(self, method: str, params: Object) -> None:
+        """Pass on a notification about this call, if the host wants it."""
+
+    async def ask(self, requests: dict[str, Object]) -> dict[str, Object]:
+        """Put `{"method", "params"}` requests to the host. One that fails is missing from the answers."""
+
+
+def elicitation_modes(capabilities: Object) -> set[str]:
+    declared = capabilities.get("elicitation")
+    if not isinstance(declared, dict):
+        return set()
+    # Before there were modes, an empty object meant forms.
+    return {mode for mode in ("form", "url") if declared.get(mode) is not None} or {"form"}
+
+
+class Nobody:
+    """The host of a call that Toolkeeper makes for itself."""
+
+    def __init__(self) -> None:
+        self.capabilities: Object = {}
+        self.stateless = False
+        self.place = "nowhere"
+
+    async def confirm(self, question: Question) -> Object | None:
+        return None
+
+    def tell(self, method: str, params: Object) -> None:
+        return
+
+    async def ask(self, requests: dict[str, Object]) -> dict[str, Object]:
+        return {}

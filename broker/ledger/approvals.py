@@ -1,0 +1,103 @@
+"""Approvals: one record for each question, whichever way it is answered."""
+
+import json
+import time
+from dataclasses import replace
+
+from sqlalchemy import bindparam, insert, or_, select, update
+
+from broker.admission import declined, lapsed
+from broker.errors import NotDecidable, Refusal
+from broker.ledger.database import Database, Row
+from broker.ledger.entries import Entries
+from broker.ledger.tables import approvals
+from broker.outcomes import Outcome
+from broker.question import Question
+from broker.record import OPEN_STATES, Approval, ApprovalState
+from catalog.principal import Principal
+from catalog.values import compact
+
+_BY_ID = select(approvals).where(approvals.c.approval_id == bindparam("approval_id"))
+_OPEN = select(approvals).where(or_(*(approvals.c.state == state.value for state in OPEN_STATES)))
+_OPEN_FOR = _OPEN.where(approvals.c.identity == bindparam("identity"), approvals.c.expires > bindparam("now"))
+_EXPIRED = _OPEN.where(approvals.c.expires <= bindparam("now"))
+_UPDATE = update(approvals).where(approvals.c.approval_id == bindparam("which"))
+
+
+def may_decide(person: Principal, approval: Approval) -> bool:
+    return person.key == approval.owner
+
+
+class Approvals:
+    def __init__(self, database: Database, entries: Entries) -> None:
+        self._database = database
+        self._entries = entries
+
+    def add(self, approval: Approval) -> None:
+        stored = {"question": compact(vars(approval.question)), "state": approval.state.value}
+        self._database.change(insert(approvals), vars(approval) | stored)
+
+    def get(self, approval_id: str) -> Approval | None:
+        row = self._database.row(_BY_ID, {"approval_id": approval_id})
+        return _approval(row) if row else None
+
+    def open_for(self, identity: str) -> Approval | None:
+        row = self._database.row(_OPEN_FOR, {"identity": identity, "now": time.time()})
+        return _approval(row) if row else None
+
+    def pending(self, person: Principal) -> list[Approval]:
+        """What waits for this person, oldest first."""
+        now = time.time()
+        found = map(_approval, self._database.rows(_OPEN.order_by(approvals.c.created)))
+        return [each for each in found if each.state_at(now) == ApprovalState.PENDING and may_decide(person, each)]
+
+    def answerable(self, approval_id: str, person: Principal, *, approve: bool = True) -> Approval:
+        """An approval that has been given, but not used, can still be denied."""
+        approval = self.get(approval_id)
+        if approval is None or not may_decide(person, approval):
+            raise NotDecidable(f"There is no approval {approval_id} for {person.id}.")
+        state = approval.state_at(time.time())
+        if state != ApprovalState.PENDING and (approve or state != ApprovalState.APPROVED):
+            said = {"lapsed": "has expired", "spent": "was already approved and used"}.get(
+                state, f"was already {state}"
+            )
+            raise NotDecidable(f"Approval {approval_id} {said}.")
+        return approval
+
+    def decide(self, approval_id: str, person: Principal, *, approve: bool, place: str) -> Approval:
+        with self._database.writing():
+            approval = replace(
+                self.answerable(approval_id, person, approve=approve), decided_by=person.id, decided_in=place
+            )
+            if approve:
+                return self.set_state(approval, ApprovalState.APPROVED)
+            return self.close(approval, ApprovalState.DENIED, declined())
+
+    def set_state(self, approval: Approval, state: ApprovalState) -> Approval:
+        values = {"state": state.value, "decided_by": approval.decided_by, "decided_in": approval.decided_in}
+        self._database.change(_UPDATE, values | {"which": approval.approval_id})
+        return replace(approval, state=state)
+
+    def close(self, approval: Approval, state: ApprovalState, refusal: Refusal) -> Approval:
+        """Ends an approval unspent, and with it the call that waited."""
+        with self._database.writing():
+            closed = self.set_state(approval, state)
+            if entry := self._entries.get(approval.call_id):
+                checks = entry.checks | {"approval": closed.summary(), "refusal": refusal.plain()}
+                self._entries.move(entry.call_id, Outcome.REFUSED, code=refusal.code, checks=checks)
+        return closed
+
+    def expire(self) -> None:
+        if not self._database.row(_EXPIRED, {"now": time.time()}):
+            return
+        with self._database.writing():
+            for approval in map(_approval, self._database.rows(_EXPIRED, {"now": time.time()})):
+                if approval.state == ApprovalState.DENIED:
+                    self.set_state(approval, ApprovalState.DECLINED)
+                else:
+                    self.close(approval, ApprovalState.LAPSED, lapsed(approval))
+
+
+def _approval(row: Row) -> Approval:
+    parsed: Row = {"question": Question(**json.loads(row["question"])), "state": ApprovalState(row["state"])}
+    return Approval(**row | parsed)

@@ -1,0 +1,90 @@
+"""Signatures and the chain: each entry names the one before it, and a signed head names the last."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, select, update
+
+from broker.ledger.database import Database, Row
+from broker.ledger.tables import calls, head
+from broker.seal import Seal
+
+# Part of the stored format: a column added later needs a new purpose, or old signatures would no longer hold.
+_SIGNED = (
+    *("seq", "previous", "call_id", "time", "owner", "tenant", "principal", "tool", "outcome", "code", "proposal"),
+    *("checks", "command", "receipt", "trace_id", "identity", "request_key", "holder", "in_doubt_until", "effect_time"),
+)
+# Stands in for a signature where signing anew would hide what somebody did.
+BROKEN = "broken"
+_MOVE_HEAD = update(head).values({name: bindparam(f"new_{name}") for name in ("seq", "call_id", "signature")})
+_PAGE = select(calls).where(calls.c.seq > bindparam("after")).order_by(calls.c.seq).limit(500)
+
+
+@dataclass(frozen=True)
+class Fault:
+    call_id: str | None
+    problem: str
+
+
+class Chain:
+    def __init__(self, database: Database, seal: Seal) -> None:
+        self._database = database
+        self._seal = seal
+
+    def signature(self, row: Row) -> str:
+        return self._seal.sign("entry", *[row[name] for name in _SIGNED])
+
+    def intact(self, row: Row) -> bool:
+        return bool(row["signature"] == self.signature(row))
+
+    def resigned(self, row: Row, changes: Row) -> Row:
+        changed = row | changes
+        return changed | {"signature": self.signature(changed) if self.intact(row) else BROKEN}
+
+    def extend(self, rows: list[Row]) -> None:
+        """Gives new rows their places and signatures."""
+        end = self._database.head
+        seq, previous = end["seq"], end["call_id"] if self.head_intact(end) else BROKEN
+        for row in rows:
+            seq += 1
+            row |= {"seq": seq, "previous": previous}
+            row["signature"] = self.signature(row)
+            previous = row["call_id"]
+        self.move_head(seq, previous)
+
+    def move_head(self, seq: int, call_id: str | None) -> None:
+        moved = {"seq": seq, "call_id": call_id, "signature": self._seal.sign("head", seq, call_id)}
+        self._database.change(_MOVE_HEAD, {f"new_{name}": value for name, value in moved.items()})
+        self._database.head.update(moved)
+
+    def head_intact(self, end: Row) -> bool:
+        unused = (end["seq"], end["call_id"], end["signature"]) == (0, None, None)
+        return unused or bool(end["signature"] == self._seal.sign("head", end["seq"], end["call_id"]))
+
+    def page(self, after: int) -> list[Row]:
+        return self._database.rows(_PAGE, {"after": after})
+
+    def verify(self) -> tuple[int, list[Fault]]:
+        """How many entries there are, and what is wrong with them."""
+        count, faults = 0, []
+        with self._database.snapshot():
+            previous = None
+            for row in self._all():
+                count += 1
+                if not self.intact(row):
+                    faults.append(Fault(row["call_id"], "it was edited or moved: its signature does not match"))
+                elif row["previous"] != previous:
+                    faults.append(Fault(row["call_id"], "the entry before it was removed or moved"))
+                previous = row["call_id"]
+            end = self._database.row(select(head))
+        if end is None or not self.head_intact(end):
+            faults.append(Fault(None, "the head of the chain was edited or removed"))
+        elif end["call_id"] != previous:
+            faults.append(Fault(end["call_id"], "it should be the last entry, but was removed or moved"))
+        return count, faults
+
+    def _all(self) -> Iterator[Row]:
+        after = -(2**63)
+        while rows := self.page(after):
+            yield from rows
+            after = rows[-1]["seq"]

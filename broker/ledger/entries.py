@@ -1,0 +1,145 @@
+"""The entries: adding them, moving them from one outcome to the next, and finding them."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlalchemy import ColumnElement, bindparam, insert, select, update
+
+from broker.errors import LedgerUnavailable
+from broker.ledger.chain import Chain
+from broker.ledger.database import Database, Row
+from broker.ledger.tables import calls
+from broker.outcomes import MOVES, UNSETTLED, Outcome
+from broker.record import Entry
+from catalog.names import matches
+from catalog.values import compact
+
+_DOCUMENTS = ("proposal", "checks", "command", "receipt")
+_FIELDS = tuple(field.name for field in fields(Entry))
+# The `effect_time` of a write whose effect may be yet to come.
+_OPEN_ENDED = 1e18
+_PAGE = 500
+
+_INSERT = insert(calls)
+_UPDATE = update(calls).where(calls.c.seq == bindparam("place"))
+_BY_ID = select(calls).where(calls.c.call_id == bindparam("call_id"))
+_SENT_UNDER_KEY = (
+    select(calls).where(calls.c.request_key == bindparam("key"), calls.c.holder.is_not(None)).order_by(calls.c.seq)
+)
+_LATEST_EFFECT = (
+    select(calls)
+    .where(calls.c.identity == bindparam("identity"), calls.c.effect_time > bindparam("since"))
+    .order_by(calls.c.effect_time.desc(), calls.c.seq.desc())
+    .limit(1)
+)
+_OPEN = select(calls).where(calls.c.effect_time == _OPEN_ENDED).order_by(calls.c.seq)
+_IN_FLIGHT = _OPEN.where(calls.c.outcome == Outcome.DISPATCHED.value)
+
+
+@dataclass(frozen=True)
+class Filter:
+    tool: str | None = None
+    """A name or glob."""
+    outcomes: Sequence[str] = ()
+    principal: str | None = None
+    owner: str | None = None
+    seen_by: tuple[str | None] | None = None
+    """The one tenant whose calls are wanted, which may be no tenant."""
+    since: float | None = None
+    until: float | None = None
+
+    def conditions(self) -> Iterator[ColumnElement[bool]]:
+        for name in ("principal", "owner"):
+            if (value := getattr(self, name)) is not None:
+                yield calls.c[name] == value
+        if self.seen_by:
+            yield calls.c.tenant == self.seen_by[0]
+        if self.outcomes:
+            yield calls.c.outcome.in_(self.outcomes)
+        if self.since is not None:
+            yield calls.c.time >= self.since
+        if self.until is not None:
+            yield calls.c.time < self.until
+
+
+class Entries:
+    def __init__(self, database: Database, chain: Chain) -> None:
+        self._database = database
+        self._chain = chain
+
+    def append(self, *entries: Entry) -> None:
+        rows = [_stored(vars(entry), entry.holder) for entry in entries]
+        with self._database.writing():
+            self._chain.extend(rows)
+            self._database.change(_INSERT, rows)
+
+    def move(self, call_id: str, outcome: Outcome, *, held_by: str | None = None, **changes: Any) -> Entry | None:
+        """The entry after the move, or None if the table of outcomes does not allow it or another holds the call."""
+        with self._database.writing():
+            row = self._database.row(_BY_ID, {"call_id": call_id})
+            if row is None or outcome not in MOVES.get(row["outcome"], ()) or held_by not in (None, row["holder"]):
+                return None
+            holder = changes.get("holder", row["holder"])
+            moved = self._chain.resigned(row, _stored(changes | {"outcome": outcome}, holder))
+            self.rewrite(row, moved)
+        return _entry(moved)
+
+    def rewrite(self, row: Row, changed: Row) -> None:
+        differences = {name: value for name, value in changed.items() if value != row[name]}
+        if differences:
+            self._database.change(_UPDATE, differences | {"place": row["seq"]})
+
+    def get(self, call_id: str) -> Entry | None:
+        return _optional(self._database.row(_BY_ID, {"call_id": call_id}))
+
+    def sent_under(self, request_key: str) -> Entry | None:
+        rows = self._database.rows(_SENT_UNDER_KEY, {"key": request_key})
+        # A command that never left does not use its key up.
+        return next((entry for entry in map(_entry, rows) if (entry.receipt or {}).get("attempts") != 0), None)
+
+    def latest_effect(self, identity: str, window: float | None) -> Entry | None:
+        """An identical write that is unsettled or, given a window, succeeded within it."""
+        since = _OPEN_ENDED / 2 if window is None else time.time() - window
+        return _optional(self._database.row(_LATEST_EFFECT, {"identity": identity, "since": since}))
+
+    def in_flight(self) -> list[Entry]:
+        return [_entry(row) for row in self._database.rows(_IN_FLIGHT)]
+
+    def unsettled(self) -> list[Entry]:
+        return [_entry(row) for row in self._database.rows(_OPEN) if row["outcome"] in UNSETTLED]
+
+    def search(self, wanted: Filter | None = None, *, newest_first: bool = False) -> Iterator[Entry]:
+        """Read a page at a time, so that a history of any length takes the same memory."""
+        wanted = wanted or Filter()
+        query = select(calls).where(*wanted.conditions()).limit(_PAGE)
+        query = query.order_by(calls.c.seq.desc() if newest_first else calls.c.seq)
+        rows = self._database.rows(query)
+        while rows:
+            yield from (_entry(row) for row in rows if wanted.tool is None or matches(row["tool"], [wanted.tool]))
+            last = rows[-1]["seq"]
+            rows = self._database.rows(query.where(calls.c.seq < last if newest_first else calls.c.seq > last))
+
+
+def _stored(values: Row, holder: str | None) -> Row:
+    row = values | {name: compact(values[name]) for name in _DOCUMENTS if values.get(name) is not None}
+    outcome = values["outcome"]
+    effect_time = None
+    if holder is not None and outcome != Outcome.FAILED:
+        effect_time = time.time() if outcome == Outcome.SUCCEEDED else _OPEN_ENDED
+    return row | {"outcome": outcome.value, "effect_time": effect_time}
+
+
+def _entry(row: Row) -> Entry:
+    try:
+        parsed = {name: json.loads(row[name]) for name in _DOCUMENTS if row[name] is not None}
+        parsed["outcome"] = Outcome(row["outcome"])
+        return Entry(**{name: row[name] for name in _FIELDS} | parsed)
+    except (ValueError, TypeError) as error:
+        raise LedgerUnavailable(f"The entry of {row['call_id']} is damaged. Run `toolkeeper log --verify`.") from error
+
+
+def _optional(row: Row | None) -> Entry | None:
+    return _entry(row) if row else None

@@ -1,0 +1,48 @@
+"""Which processes are alive. Each holds a lock that the system releases when it dies, and not when it stalls."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from broker.errors import LedgerUnavailable
+from broker.files import private_folder
+
+
+class Holders:
+    def __init__(self, state_dir: Path) -> None:
+        self._folder = state_dir / "running"
+        self._held: dict[str, FileLock] = {}
+
+    def join(self, process: str) -> None:
+        if process not in self._held:
+            try:
+                lock = self._lock(process)
+                lock.acquire(blocking=False)
+            except OSError as error:
+                raise LedgerUnavailable(f"{self._folder} cannot be written: {error}") from error
+            self._held[process] = lock
+
+    def alive(self, process: str) -> bool:
+        if process in self._held:
+            return True
+        lock = self._lock(process)
+        try:
+            lock.acquire(blocking=False)
+        except (Timeout, OSError):
+            return True
+        _discard(lock)
+        return False
+
+    def leave(self) -> None:
+        while self._held:
+            _discard(self._held.popitem()[1])
+
+    def _lock(self, process: str) -> FileLock:
+        return FileLock(private_folder(self._folder) / f"{Path(process).name}.lock", mode=0o600, thread_local=False)
+
+
+def _discard(lock: FileLock) -> None:
+    lock.release()
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()

@@ -1,0 +1,86 @@
+"""The ledger's tables as they are today. A change here needs a migration."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
+
+REVISION = "0001"
+
+metadata = MetaData()
+Sequence = BigInteger().with_variant(Integer, "sqlite")
+
+# One row. Every transaction that writes locks it first, so writers take turns on any database.
+head = Table(
+    "head",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("seq", Sequence, nullable=False),
+    Column("call_id", Text),
+    Column("signature", Text),
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    Column("seq", Sequence, primary_key=True, autoincrement=False),
+    Column("previous", Text),
+    Column("call_id", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("tenant", Text),
+    Column("principal", Text, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("code", Text),
+    Column("proposal", Text, nullable=False),
+    Column("checks", Text, nullable=False),
+    Column("command", Text),
+    Column("receipt", Text),
+    Column("trace_id", Text),
+    Column("identity", Text),
+    Column("request_key", Text),
+    Column("holder", Text),
+    Column("in_doubt_until", Double),
+    # When a write took effect; far in the future while that is not settled. The repeat check is one index probe.
+    Column("effect_time", Double),
+    Column("signature", Text, nullable=False),
+    Index("calls_by_id", "call_id", unique=True),
+)
+for _name, _columns in {
+    "calls_by_identity": (calls.c.identity, calls.c.effect_time),
+    "calls_by_request_key": (calls.c.request_key,),
+    "calls_by_effect_time": (calls.c.effect_time,),
+}.items():
+    # Reads have none of these values, and so cost these indexes nothing.
+    _present = _columns[-1].is_not(None)
+    Index(_name, *_columns, sqlite_where=_present, postgresql_where=_present)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("approval_id", Text, primary_key=True),
+    Column("call_id", Text, nullable=False),
+    Column("call_key", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("tenant", Text),
+    Column("principal", Text, nullable=False),
+    Column("identity", Text, nullable=False),
+    Column("binding", Text, nullable=False),
+    Column("repeat_of", Text),
+    Column("question", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("decided_by", Text),
+    Column("decided_in", Text),
+    Index("approvals_by_state", "state", "identity"),
+)
+
+shortlists = Table(
+    "shortlists",
+    metadata,
+    Column("shortlist_id", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("tenant", Text),
+    Column("record", Text, nullable=False),
+    Index("shortlists_by_time", "time"),
+)

@@ -1,0 +1,144 @@
+"""The durable steps of a write. Each is one transaction."""
+
+import time
+from dataclasses import replace
+
+from broker.admission import Ask, Claim, History, Recall, Refuse, Send, Step, Wait, after_closing, next_step
+from broker.call import new_id
+from broker.errors import NotDecidable
+from broker.ledger.approvals import Approvals
+from broker.ledger.database import Database
+from broker.ledger.entries import Entries
+from broker.ledger.holders import Holders
+from broker.outcomes import UNSETTLED, Outcome
+from broker.record import Approval, ApprovalState, Entry, iso
+from catalog.principal import Principal
+from catalog.values import Object
+
+
+class Writes:
+    def __init__(self, database: Database, entries: Entries, approvals: Approvals, holders: Holders) -> None:
+        self._database = database
+        self._entries = entries
+        self._approvals = approvals
+        self._holders = holders
+
+    def admit(self, claim: Claim) -> Step:
+        """The repeat check, spending the approval and recording the command: all or nothing."""
+        self._holders.join(_process(claim.entry))
+        with self._database.writing():
+            history = self._history(claim)
+            step = next_step(claim, history, time.time())
+            match step:
+                case Send(spends=None):
+                    self._entries.append(claim.entry)
+                case Send(spends=Approval() as approval):
+                    self._replace_waiting(claim.entry, self._approvals.set_state(approval, ApprovalState.SPENT))
+                case Ask():
+                    return Wait(self._ask(claim, step, history.approval))
+                case Refuse() if history.approval and history.approval.state == ApprovalState.DENIED:
+                    self._approvals.set_state(history.approval, ApprovalState.DECLINED)
+            return step
+
+    def _history(self, claim: Claim) -> History:
+        entry = claim.entry
+        assert entry.identity is not None
+        waited_on = self._approvals.get(claim.waiting_on) if claim.waiting_on else None
+        return History(
+            keyed=self._entries.sent_under(entry.request_key) if entry.request_key else None,
+            earlier=self._entries.latest_effect(entry.identity, claim.repeat_window),
+            approval=waited_on or self._approvals.open_for(entry.identity),
+        )
+
+    def _ask(self, claim: Claim, step: Ask, outdated: Approval | None) -> Approval:
+        entry, now = claim.entry, time.time()
+        assert entry.identity is not None
+        approval = Approval(
+            approval_id=new_id("apr"),
+            call_id=entry.call_id,
+            call_key=claim.key,
+            owner=entry.owner,
+            tenant=entry.tenant,
+            principal=entry.principal,
+            identity=entry.identity,
+            binding=claim.binding,
+            repeat_of=step.repeat_of,
+            question=step.question,
+            created=now,
+            expires=now + claim.expires_in,
+        )
+        self._approvals.add(approval)
+        waiting = replace(entry, outcome=Outcome.AWAITING_APPROVAL, code="approval_required", command=None, holder=None)
+        if outdated:
+            self._approvals.set_state(outdated, ApprovalState.LAPSED)
+            self._replace_waiting(waiting, approval)
+        else:
+            self._entries.append(replace(waiting, checks=entry.checks | {"approval": approval.summary()}))
+        return approval
+
+    def _replace_waiting(self, entry: Entry, approval: Approval) -> None:
+        changes = {name: getattr(entry, name) for name in ("code", "proposal", "command", "holder", "trace_id")}
+        if entry.request_key:
+            changes["request_key"] = entry.request_key
+        checks = entry.checks | {"approval": approval.summary()}
+        if not self._entries.move(entry.call_id, entry.outcome, checks=checks, **changes):
+            raise self._database.damaged(f"the entry that approval {approval.approval_id} belongs to is not waiting")
+
+    def conclude(self, approval_id: str, refused: Entry | None = None) -> Recall | Refuse | None:
+        """How the wait for an approval ended, if it can no longer be spent. A refusal ends it now."""
+        with self._database.writing():
+            approval = self._approvals.get(approval_id)
+            if approval is None:
+                raise self._database.damaged(f"approval {approval_id} is gone")
+            if approval.state == ApprovalState.DENIED:
+                self._approvals.set_state(approval, ApprovalState.DECLINED)
+            closed = after_closing(approval, time.time())
+            if refused and not closed:
+                self._replace_waiting(refused, self._approvals.set_state(approval, ApprovalState.LAPSED))
+            return closed
+
+    def record_answer(self, sent: Entry) -> None:
+        """Records what the sender heard. Nothing happens unless this sender's command is the recorded one."""
+        with self._database.writing():
+            changes = {"code": sent.code, "receipt": sent.receipt, "in_doubt_until": sent.in_doubt_until}
+            self._entries.move(sent.call_id, sent.outcome, held_by=sent.holder, **changes)
+
+    def settle(self, call_id: str, outcome: Outcome, evidence: Object, seen_at: float | None = None) -> Entry | None:
+        """Settles an unsettled write: by a look-up made at `seen_at`, or on a person's word."""
+        with self._database.writing():
+            entry = self._entries.get(call_id)
+            if entry is None or entry.outcome not in UNSETTLED:
+                return None
+            if outcome == Outcome.FAILED and seen_at and seen_at < (entry.in_doubt_until or 0):
+                return None
+            settled = evidence | {"time": iso(time.time()), "was": entry.outcome}
+            receipt = (entry.receipt or {}) | {"outcome": outcome, "settled": settled}
+            return self._entries.move(call_id, outcome, code=None, receipt=receipt, in_doubt_until=None)
+
+    def resolve(self, call_id: str, outcome: Outcome, person: Principal) -> Entry:
+        entry = self._entries.get(call_id)
+        if entry is None or entry.tenant != person.tenant:
+            raise NotDecidable(f"There is no call {call_id}.")
+        if settled := self.settle(call_id, outcome, {"by": "person", "principal": person.id}):
+            return settled
+        raise NotDecidable(f"Call {call_id} is {entry.outcome}. Only unknown, accepted and partial calls are settled.")
+
+    def release_orphans(self) -> None:
+        """A command whose sender died has an unknown outcome."""
+        for entry in self._entries.in_flight():
+            if self._holders.alive(_process(entry)):
+                continue
+            with self._database.writing():
+                current = self._entries.get(entry.call_id)
+                if current is None or current.outcome != Outcome.DISPATCHED:
+                    continue
+                receipt = {"outcome": Outcome.UNKNOWN, "time": iso(time.time()), "cause": "its sender stopped"}
+                # The server may have outlived the sender.
+                doubt = time.time() + (entry.command or {}).get("timeout", 0)
+                self._entries.move(
+                    entry.call_id, Outcome.UNKNOWN, code="outcome_unknown", receipt=receipt, in_doubt_until=doubt
+                )
+
+
+def _process(entry: Entry) -> str:
+    return (entry.holder or "").partition("/")[0]

@@ -1,0 +1,77 @@
+"""Answering from the record: `get_call`, and a write that had been sent already."""
+
+import asyncio
+import time
+
+from broker.call import OWN_ROUTES
+from broker.core import Broker
+from broker.errors import Refusal
+from broker.lookups import reconcile
+from broker.outcomes import Outcome
+from broker.record import Entry
+from broker.results.classify import outcome_unknown
+from broker.results.content import text_of
+from broker.results.reply import Reply
+from broker.session import Session
+from broker.telemetry.spans import Operation
+from catalog.values import Object, shorten
+
+PAGE = 20_000
+_POLL = 0.05
+_WITHOUT_TEXT = {
+    Outcome.AWAITING_APPROVAL: "It has not been sent. Once a person has approved it, send the same call again.",
+    Outcome.DISPATCHED: "It is still running.",
+    Outcome.UNKNOWN: "It may have happened. Do not send it again; a person can check and settle it.",
+}
+
+
+async def _own_entry(broker: Broker, call_id: str, session: Session) -> Entry:
+    await broker.recorder.run(lambda ledger: ledger.tidy())
+    entry = await broker.recorder.run(lambda ledger: ledger.entries.get(call_id)) if call_id.isprintable() else None
+    if entry is None or entry.owner != session.principal.key or entry.proposal["route"] in OWN_ROUTES:
+        raise Refusal("unknown_call", f"There is no call {shorten(call_id, 80)}.")
+    return entry
+
+
+async def recorded_reply(broker: Broker, call_id: str, session: Session, operation: Operation) -> Reply:
+    entry = await _own_entry(broker, call_id, session)
+    deadline = time.monotonic() + (entry.command or {}).get("timeout", 0)
+    while entry.outcome == Outcome.DISPATCHED and time.monotonic() < deadline:
+        await asyncio.sleep(_POLL)
+        entry = await _own_entry(broker, call_id, session)
+    entry = await reconcile(broker, entry, session, operation)
+    receipt, refusal = entry.receipt or {}, None
+    result = receipt.get("result") or broker.pages.result(call_id)
+    if entry.outcome in (Outcome.DISPATCHED, Outcome.UNKNOWN):
+        refusal = outcome_unknown(call_id, "This call was sent before, and no answer has come.")
+    elif entry.outcome == Outcome.FAILED and "settled" in receipt:
+        refusal = Refusal("upstream_error", "This call was sent before, and did not take effect.")
+    elif entry.outcome == Outcome.FAILED and (error := receipt.get("error")):
+        refusal = Refusal(error["code"], error["message"])
+    elif result and "settled" in receipt:
+        result = {key: value for key, value in result.items() if key != "isError"}
+    return Reply(call_id, entry.tool, entry.outcome, result, refusal, recorded=True)
+
+
+async def get_call(broker: Broker, call_id: str, offset: int, session: Session, operation: Operation) -> Object:
+    entry = await reconcile(broker, await _own_entry(broker, call_id, session), session, operation)
+    text = broker.pages.text(call_id)
+    if text is None:
+        text = _recorded_text(entry)
+    end = offset + PAGE
+    return {
+        "call_id": call_id,
+        "outcome": entry.outcome,
+        "text": text[offset:end],
+        "next_offset": end if end < len(text) else None,
+    }
+
+
+def _recorded_text(entry: Entry) -> str:
+    receipt = entry.receipt or {}
+    if result := receipt.get("result"):
+        return text_of(result)
+    if "settled" in receipt:
+        return f"The server's answer was lost, but the call has been found to have {entry.outcome}."
+    error = receipt.get("error") or entry.checks.get("refusal") or {}
+    return _WITHOUT_TEXT.get(entry.outcome) or error.get("message") or "The text of this result is no longer kept."

@@ -1,0 +1,26 @@
+"""Taking stack traces out of errors. They cost the model context, and tell it about a server's insides."""
+
+import re
+
+REMOVED = "[stack trace removed]"
+_FRAMES = (
+    # Python, with exception groups
+    r"(?:Exception Group )?Traceback \(most recent call last\):\r?(?:\n[ |]{2}.*)*",
+    r'^[ \t|]*File "[^"\n]*", line \d+.*(?:\n {4}.*)*',
+    r"^(?:During handling of the above exception|The above exception was the direct cause).*",
+    # JavaScript, Java, .NET, and Rust's file lines
+    r"^[ \t]+at (?=.*(?:[(:]\d|\.\w+:\d|\)\r?$|<anonymous>|:line \d))\S.*",
+    r"^[ \t]+\.\.\. \d+ (?:more|common frames omitted).*",
+    # Go
+    r"^goroutine \d+ \[[^\]\n]*\]:\r?(?:\n\S.*\n\t.*)*",
+    # Ruby, PHP, Rust
+    r"^[ \t]*(?:from )?\S+\.rb:\d+:in [`'][^'\n]*'\r?$",
+    r"^(?:Stack trace:\r?\n)?#\d+ (?:\S+\(\d+\): .*|\{main\}\r?$)",
+    r"^stack backtrace:\r?(?:\n[ \t]+.*)*",
+)
+_FRAME = re.compile("|".join(f"(?:{pattern})" for pattern in _FRAMES), re.MULTILINE)
+_RUN = re.compile(rf"{re.escape(REMOVED)}(?:\s*{re.escape(REMOVED)})+")
+
+
+def without_stacks(text: str) -> str:
+    return _RUN.sub(REMOVED, _FRAME.sub(REMOVED, text))

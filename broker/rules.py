@@ -1,0 +1,80 @@
+"""Rules: deny beats confirm beats allow, in whatever order they are written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from broker.errors import Action, Refusal
+from catalog.contract import Contract
+from catalog.expressions import Condition, EvaluationError, Scope
+from catalog.names import matches
+from catalog.section import Section
+
+Effect = Literal["deny", "confirm", "allow"]
+
+
+class Rule(Section):
+    id: str = Field(min_length=1)
+    """Names the rule in refusals, questions and the ledger."""
+    tools: tuple[str, ...] = ("*",)
+    """Globs of the tools that it covers."""
+    when: Condition | None = None
+    """A CEL condition. Default: always."""
+    effect: Effect
+    """What happens to a call that it matches."""
+    code: str | None = Field(default=None, pattern=r"^[\w.-]+$")
+    """The error code of a denial, in place of `policy_denied`."""
+    action: Action | None = None
+    """What a denial tells the model to do."""
+    message: str | None = None
+    """What a denial or a question says."""
+
+    @classmethod
+    def _never_blank(cls) -> tuple[str, ...]:
+        return ("tools",)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    effect: Effect
+    rules: tuple[Rule, ...] = ()
+    """The rules that decided it; none where the default did."""
+
+    def refusal(self) -> Refusal:
+        rule = self.rules[0]
+        said = {"action": rule.action, "message_for_user": rule.message}
+        return Refusal(
+            rule.code or "policy_denied",
+            rule.message or f"Rule {rule.id} denies this call.",
+            {"rule": rule.id, "retryable": False} | {key: value for key, value in said.items() if value},
+        )
+
+
+def covering(rules: Sequence[Rule], contract: Contract) -> tuple[Rule, ...]:
+    """The rules about a tool, in an order that does not depend on the file's."""
+    return tuple(sorted((rule for rule in rules if _covers(rule, contract)), key=lambda rule: rule.id))
+
+
+def _covers(rule: Rule, contract: Contract) -> bool:
+    if rule.effect == "allow" and contract.risk == "destructive":
+        return contract.name in rule.tools
+    return matches(contract.name, rule.tools)
+
+
+def judge(rules: Sequence[Rule], contract: Contract, scope: Scope) -> Verdict:
+    """The verdict of the rules that cover a tool. One that cannot be evaluated raises a `policy_error`."""
+    matched = [rule for rule in rules if _holds(rule, scope)]
+    for effect in ("deny", "confirm", "allow"):
+        if deciding := tuple(rule for rule in matched if rule.effect == effect):
+            return Verdict(effect, deciding)
+    return Verdict("allow" if contract.is_read else "confirm")
+
+
+def _holds(rule: Rule, scope: Scope) -> bool:
+    try:
+        return rule.when is None or rule.when.holds(scope)
+    except EvaluationError as error:
+        message = f"Rule {rule.id} could not be evaluated for this call, so it was not sent."
+        raise Refusal("policy_error", message, {"rule": rule.id}, detail=str(error)) from None

@@ -1,0 +1,38 @@
+"""What Toolkeeper remembers between the calls of one host. The model can neither name nor reset it."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from broker.budget import Budget
+from broker.call import new_id
+from catalog.principal import Principal
+
+
+@dataclass(eq=False)
+class Session:
+    principal: Principal
+    id: str = field(default_factory=lambda: new_id("ses"))
+    budget: Budget = field(default_factory=Budget)
+    write_queues: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+
+
+class Turn:
+    """A write's place in its session's queue for one server. It can be given up early, and only once."""
+
+    def __init__(self, queue: asyncio.Lock | None = None) -> None:
+        self._queue = queue
+        self._held = False
+
+    async def __aenter__(self) -> "Turn":
+        if self._queue is not None:
+            self._held = await self._queue.acquire()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self.give_up()
+
+    def give_up(self) -> None:
+        if self._queue is not None and self._held:
+            self._held = False
+            self._queue.release()

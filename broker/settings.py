@@ -1,0 +1,92 @@
+"""The broker's sections of the config."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveFloat
+
+from broker.rules import Rule
+from broker.upstream.settings import ServerName, ServerSettings
+from catalog.principal import Principal
+from catalog.section import Section
+from catalog.settings import TenantLayer, ToolSettings
+from catalog.shortlist import ShortlistSettings
+
+
+def _distinct(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    ids = [rule.id for rule in rules]
+    if twice := next((each for each in ids if ids.count(each) > 1), None):
+        raise ValueError(f"two rules have the id {twice}")
+    return rules
+
+
+Rules = Annotated[tuple[Rule, ...], AfterValidator(_distinct)]
+
+
+class Tenant(TenantLayer):
+    rules: Rules = ()
+    """Judged together with the global rules."""
+
+
+class LedgerSettings(Section):
+    retention_days: NonNegativeFloat = 90
+    """How long finished calls are kept; 0 keeps them for ever."""
+
+
+class ConfirmSettings(Section):
+    elicit: bool = True
+    """Ask in the host's own form, where it has one."""
+    wait: NonNegativeFloat = 45
+    """How long a call waits for `approve` when the host cannot ask."""
+    expires: PositiveFloat = 600
+    """How long a question can be answered, and an approval used."""
+
+
+class Limits(Section):
+    calls_per_minute: NonNegativeInt = 600
+    """Calls of one session in any minute; 0 is no limit."""
+    same_failures: NonNegativeInt = 5
+    """Failures of one and the same call in any minute; 0 is no limit."""
+    max_argument_bytes: NonNegativeInt = 8 * 1024 * 1024
+    """The size of a call's arguments as JSON; 0 is no limit."""
+
+
+class TelemetrySettings(Section):
+    file: Path | None = None
+    """Appends one span a line."""
+    content: bool = False
+    """Put masked arguments and results into spans."""
+
+
+_EVERYONE = Tenant()
+
+
+class Settings(Section):
+    state_dir: Path
+    """The ledger, caches, keys and upstream logs. Default: the user's state folder."""
+    ledger: LedgerSettings = LedgerSettings()
+    environment: str = "local"
+    """Matched against each tool's `environments`."""
+    principal: Principal
+    """Who calls over stdio and on the command line."""
+    servers: dict[ServerName, ServerSettings]
+    """The upstreams, by name."""
+    tools: dict[str, ToolSettings] = {}
+    """Settings by tool name or glob. Later matches win, key by key."""
+    rules: Rules = ()
+    tenants: dict[str, Tenant] | None = None
+    """Absent: one tenant that sees everything."""
+    shortlist: ShortlistSettings = ShortlistSettings()
+    confirm: ConfirmSettings = ConfirmSettings()
+    limits: Limits = Limits()
+    telemetry: TelemetrySettings = TelemetrySettings()
+
+    @classmethod
+    def _never_blank(cls) -> tuple[str, ...]:
+        return ("tenants",)
+
+    def tenant(self, name: str | None) -> Tenant | None:
+        """None for a missing or unlisted tenant, which sees nothing."""
+        if self.tenants is None:
+            return _EVERYONE
+        return self.tenants.get(name) if name is not None else None

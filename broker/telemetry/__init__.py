@@ -1,0 +1,5 @@
+"""Traces and metrics, by OpenTelemetry's conventions for MCP.
+
+Toolkeeper's providers are its own, not the global ones. The SDK's spans, whose status would quote a server's error
+text, therefore record nothing, and each request has exactly one SERVER or CLIENT span.
+"""

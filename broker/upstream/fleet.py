@@ -1,0 +1,87 @@
+"""All the upstreams of a config, and the policy that their listings give each principal."""
+
+import asyncio
+from collections.abc import Callable
+
+from broker.background import Background
+from broker.call import Command
+from broker.decision import Policy
+from broker.settings import Settings
+from broker.upstream.supervisor import START_WAIT, Upstream
+from catalog.inventory import Catalog, Source, View
+from catalog.principal import Principal
+
+
+class Fleet:
+    def __init__(self, settings: Settings, mask: Callable[[str], str]) -> None:
+        self.settings = settings
+        self.watchers: set[Callable[[], None]] = set()
+        """Called when what anybody sees may have changed."""
+        self._upstreams = {
+            name: Upstream(name, server, settings.state_dir, mask, self._changed)
+            for name, server in settings.servers.items()
+            if not server.disabled
+        }
+        self._running: dict[Upstream, asyncio.Task[None]] = {}
+        self._tasks = Background()
+        self._catalogs: dict[str | None, Catalog] = {}
+        self._policies: dict[Principal, Policy] = {}
+
+    def upstreams(self, principal: Principal) -> dict[str, Upstream]:
+        return self._upstreams
+
+    def reachable(self, principal: Principal) -> list[Upstream]:
+        """The upstreams of which a principal's tenant may see something."""
+        view = self.policy(principal).view
+        return [upstream for name, upstream in self.upstreams(principal).items() if view.may_reach(name)]
+
+    def start(self, *upstreams: Upstream) -> None:
+        for upstream in upstreams:
+            if upstream not in self._running:
+                self._running[upstream] = self._tasks.start(upstream.supervise())
+
+    def running(self, principal: Principal, server: str) -> Upstream | None:
+        if upstream := self.upstreams(principal).get(server):
+            self.start(upstream)
+        return upstream
+
+    def log_of(self, command: Command) -> Callable[[str], None]:
+        """Where the operator reads what the command's server said beside its answer."""
+        upstream = self.upstreams(command.principal).get(command.contract.server)
+        return lambda text: upstream.log.write(f"{command.call_id}: {text}") if upstream else None
+
+    async def listed(self, principal: Principal, server: str | None = None) -> list[Upstream]:
+        """Waits a while for servers that have no cached listing, and returns those still missing."""
+        missing = [each for each in self.reachable(principal) if each.listing is None and server in (None, each.name)]
+        await self.tried(missing)
+        return [upstream for upstream in missing if upstream.listing is None]
+
+    async def tried(self, upstreams: list[Upstream], patience: float = START_WAIT) -> None:
+        self.start(*upstreams)
+        await asyncio.gather(*(upstream.first_attempt(patience) for upstream in upstreams))
+
+    def policy(self, principal: Principal) -> Policy:
+        if principal not in self._policies:
+            self._policies[principal] = Policy(View(self._catalog(principal), principal), self.settings)
+        return self._policies[principal]
+
+    def _catalog(self, principal: Principal) -> Catalog:
+        if principal.tenant not in self._catalogs:
+            sources = {
+                name: Source(upstream.listing, upstream.settings.trust_annotations, upstream.settings.prefix)
+                for name, upstream in self.upstreams(principal).items()
+                if upstream.listing is not None
+            }
+            settings = self.settings
+            tenant = settings.tenant(principal.tenant)
+            self._catalogs[principal.tenant] = Catalog(sources, settings.tools, tenant, settings.environment)
+        return self._catalogs[principal.tenant]
+
+    def _changed(self) -> None:
+        self._catalogs.clear()
+        self._policies.clear()
+        for watcher in list(self.watchers):
+            watcher()
+
+    async def stop(self) -> None:
+        await self._tasks.stop()

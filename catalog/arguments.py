@@ -1,0 +1,110 @@
+"""Judging a call's arguments by a schema, in words that a model can act on."""
+
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
+from itertools import islice
+from typing import Any
+
+import jsonschema_rs
+
+from catalog.schema import compile_schema, facets, properties, usable_schema, with_defaults
+from catalog.values import Object, compact, shorten
+
+# More than a model can mend in one turn; past this, a huge wrong array would only cost time.
+MOST_FAULTS = 50
+WHOLE = "(arguments)"
+_TYPES = {"array": "an array", "integer": "an integer", "object": "an object", "null": "null"}
+_BOUNDS = {
+    "minimum": "must be at least {}",
+    "maximum": "must be at most {}",
+    "exclusiveMinimum": "must be more than {}",
+    "exclusiveMaximum": "must be less than {}",
+    "minLength": "must have at least {} characters",
+    "maxLength": "must have at most {} characters",
+    "minItems": "must have at least {} items",
+    "maxItems": "must have at most {} items",
+}
+
+
+class ArgumentSchema:
+    """A server's schema, closed to fields that it does not name, with the operator's overlays."""
+
+    def __init__(self, schema: Object, overlays: Sequence[Object] = ()) -> None:
+        self.schema, self.unenforced = usable_schema(schema)
+        self.fields = properties(self.schema, self.schema)
+        self._validators = [compile_schema(self.schema), *(compile_schema(each, formats=True) for each in overlays)]
+        self._has_defaults = '"default"' in compact(self.schema)
+        parts = facets(self.schema, self.schema)
+        self._open = not any("properties" in part for part in parts) or any(
+            part.get(key, False) is not False
+            for part in parts
+            for key in ("additionalProperties", "unevaluatedProperties")
+        )
+        self._name_patterns = [
+            compile_schema({"pattern": pattern}) for part in parts for pattern in part.get("patternProperties", ())
+        ]
+
+    def admits(self, field: str) -> bool:
+        return field in self.fields or self._open or any(pattern.is_valid(field) for pattern in self._name_patterns)
+
+    def with_defaults(self, arguments: Object) -> Object:
+        return with_defaults(self.schema, self.schema, arguments) if self._has_defaults else arguments
+
+    def faults(
+        self, arguments: Object, *, injected: Collection[str] = (), secret: Collection[str] = ()
+    ) -> dict[str, str]:
+        """What is wrong, by field. `injected` fields need not be present or named; `secret` ones are never quoted."""
+        unknown = (field for field in arguments if not self.admits(field) and field not in injected)
+        found = {shorten(field, 80): self._unknown(field, injected) for field in islice(unknown, MOST_FAULTS)}
+        for validator in self._validators:
+            if validator.is_valid(arguments):
+                continue
+            for error in islice(validator.iter_errors(arguments), MOST_FAULTS):
+                for field, fault in _describe(error, secret):
+                    if not (field in injected and field not in arguments):
+                        found.setdefault(field, fault)
+        return found
+
+    def _unknown(self, field: str, injected: Collection[str]) -> str:
+        close = get_close_matches(field[:80], [name for name in self.fields if name not in injected], n=1)
+        return "is not an argument of this tool" + (f"; did you mean {close[0]}?" if close else "")
+
+
+def _describe(error: jsonschema_rs.ValidationError, secret: Collection[str]) -> Iterator[tuple[str, str]]:
+    path = list(error.instance_path)
+    kind, detail = error.kind.name, error.kind.as_dict()
+    if kind == "required":
+        yield _dotted([*path, detail["property"]]), "is required"
+    elif kind in ("additionalProperties", "unevaluatedProperties"):
+        for name in detail["unexpected"][:MOST_FAULTS]:
+            yield _dotted([*path, name]), "is not a field here"
+    else:
+        quoted = not any(step in secret for step in path) and not isinstance(error.instance, dict | list)
+        got = f", got {shorten(compact(error.instance), 80)}" if quoted else ""
+        yield _dotted(path), _expectation(kind, detail) + got
+
+
+def _expectation(kind: str, detail: Object) -> str:
+    match kind:
+        case "type":
+            return "must be " + " or ".join(_TYPES.get(name, f"a {name}") for name in detail["types"])
+        case "enum":
+            return f"must be one of {shorten(compact(detail['options']), 400)}"
+        case "anyOf" | "oneOf" if branches := [branch for branch in detail.get("context", ()) if branch]:
+            options = (": ".join(next(_describe_branch(branch[0]))) for branch in branches[:6])
+            return "must fit one of its forms (" + "; or ".join(options) + ")"
+        case _ if kind in _BOUNDS:
+            return _BOUNDS[kind].format(detail["limit"])
+        case _:
+            value = next(iter(detail.values()), None)
+            shown = isinstance(value, str | int | float)
+            return f"must satisfy `{kind}`" + (f" {shorten(str(value), 200)}" if shown else "")
+
+
+def _describe_branch(error: jsonschema_rs.ValidationError) -> Iterator[tuple[str, str]]:
+    return _describe(error, secret=[str(step) for step in error.instance_path])
+
+
+def _dotted(path: list[Any]) -> str:
+    text = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return shorten(text.removeprefix("."), 120) or WHOLE

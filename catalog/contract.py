@@ -1,0 +1,128 @@
+"""A tool as Toolkeeper knows it: the server's definition under the operator's settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from catalog.arguments import ArgumentSchema
+from catalog.expressions import Expression
+from catalog.names import qualify
+from catalog.risk import declared_risk, higher, hint
+from catalog.search.document import Document, parameter_text
+from catalog.settings import DATA_CLASSES, Risk, ToolSettings, combine, layers_for
+from catalog.values import Object, digest
+
+DEFAULT_READ_RETRIES = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Contract:
+    name: str
+    server: str
+    definition: Object
+    settings: ToolSettings
+    overlays: tuple[Object, ...]
+    risk: Risk
+    risk_reason: str
+    idempotent: bool
+    named_fields: frozenset[str]
+    """Injections and defaults that the config gives under this tool's exact name."""
+
+    @property
+    def tool(self) -> str:
+        """The server's own name for it."""
+        name: str = self.definition["name"]
+        return name
+
+    @property
+    def is_read(self) -> bool:
+        return self.risk == "read"
+
+    @property
+    def description(self) -> str:
+        return self.settings.description or self.definition.get("description") or self.definition.get("title") or ""
+
+    @property
+    def retries(self) -> int:
+        if self.is_read:
+            return DEFAULT_READ_RETRIES if self.settings.retries is None else self.settings.retries
+        return (self.settings.retries or 0) if self.idempotent else 0
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([self.definition, self.risk])
+
+    @cached_property
+    def arguments(self) -> ArgumentSchema:
+        return ArgumentSchema(self.definition["inputSchema"], self.overlays)
+
+    @cached_property
+    def inject(self) -> dict[str, Expression]:
+        return self._applicable(self.settings.inject)
+
+    @cached_property
+    def defaults(self) -> Object:
+        return {key: value for key, value in self._applicable(self.settings.defaults).items() if key not in self.inject}
+
+    def _applicable(self, fields: Mapping[str, Any]) -> Object:
+        # A glob covers tools that have no such argument, and those must not be sent one.
+        return {key: value for key, value in fields.items() if key in self.named_fields or self.arguments.admits(key)}
+
+    @cached_property
+    def plain(self) -> Object:
+        """What conditions see as `tool`."""
+        return {"name": self.name, "server": self.server, "risk": self.risk, "tags": list(self.settings.tags)}
+
+    @cached_property
+    def document(self) -> Document:
+        schema = self.definition["inputSchema"]
+        if self.settings.inject:
+            fields = {key: field for key, field in self.arguments.fields.items() if key not in self.inject}
+            schema = {"properties": fields}
+        return Document(
+            name=self.name,
+            server=self.server,
+            tool=self.tool,
+            description=self.description,
+            parameters=parameter_text(schema),
+            keywords=" ".join(filter(None, [self.settings.domain, *self.settings.tags])),
+            examples=self.settings.examples,
+        )
+
+
+def make_contract(
+    server: str,
+    definition: Object,
+    global_tools: Mapping[str, ToolSettings],
+    tenant_tools: Mapping[str, ToolSettings],
+    *,
+    trust_annotations: bool = True,
+) -> Contract:
+    name = qualify(server, definition["name"])
+    global_layers, tenant_layers = layers_for(name, global_tools), layers_for(name, tenant_tools)
+    floor, settings = combine(global_layers), combine(global_layers + tenant_layers)
+
+    risk, reason = declared_risk(definition, trusted=trust_annotations)
+    if floor.risk:
+        risk, reason = floor.risk, "the config says so"
+    if tenant_layers:
+        # A tenant's layer may tighten what holds for everyone, never loosen it.
+        if settings.risk and higher(risk, settings.risk) != risk:
+            risk, reason = settings.risk, "the tenant's config says so"
+        data_class = max(floor.data_class, settings.data_class, key=DATA_CLASSES.index)
+        settings = settings.model_copy(update={"data_class": data_class, "inject": settings.inject | floor.inject})
+
+    hinted_idempotent = trust_annotations and hint(definition, "idempotentHint") is True
+    exact = [tools[name] for tools in (global_tools, tenant_tools) if name in tools]
+    return Contract(
+        name=name,
+        server=server,
+        definition=definition,
+        settings=settings,
+        overlays=tuple(layer.overlay for layer in global_layers + tenant_layers if layer.overlay),
+        risk=risk,
+        risk_reason=reason,
+        idempotent=hinted_idempotent if settings.idempotent is None else settings.idempotent,
+        named_fields=frozenset(key for layer in exact for key in (*layer.inject, *layer.defaults)),
+    )

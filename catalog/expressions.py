@@ -1,0 +1,139 @@
+"""CEL expressions: compiled when the config loads, evaluated against plain values."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import cel_expr_python.cel as cel
+import cel_expr_python.ext.ext_strings as ext_strings
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+
+from catalog.values import strings
+
+CALL_VARIABLES = ("args", "principal", "tool", "environment", "facts", "session", "call")
+
+
+class EvaluationError(Exception):
+    """An expression has no usable value. The text may quote data, so it is for operators only."""
+
+
+def under(path: str, folder: str) -> bool:
+    """Whether `path` is inside `folder`, once `..`, `~` and links are resolved."""
+    return _resolved(path).is_relative_to(_resolved(folder))
+
+
+def _resolved(text: str) -> Path:
+    path = Path(text).expanduser()
+    if not path.is_absolute():
+        raise ValueError(f"under() needs an absolute path, got {text!r}")
+    resolved = path.resolve()
+    # Some servers fold `..` before they follow links and some after, so such a path has no one meaning.
+    if ".." in path.parts and resolved != Path(os.path.normpath(path)).resolve():
+        raise ValueError(f"{text!r} steps back out of a link")
+    return resolved
+
+
+@cache
+def _environment(variables: tuple[str, ...]) -> cel.Env:
+    overload = cel.Overload("under_string_string", cel.Type.BOOL, [cel.Type.STRING, cel.Type.STRING], impl=under)
+    return cel.NewEnv(
+        variables=dict.fromkeys(variables, cel.Type.DYN),
+        extensions=[ext_strings.ExtStrings()],
+        functions=[cel.FunctionDecl("under", [overload])],
+    )
+
+
+class Scope:
+    """The variables of one moment in a call, converted once for all the expressions that read them."""
+
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        self.variables = variables
+        self._checked: set[str] = set()
+        self._activations: dict[tuple[str, ...], cel.Activation] = {}
+
+    def activation(self, declared: tuple[str, ...], read: frozenset[str]) -> cel.Activation:
+        for name in read - self._checked:
+            # The CEL library cuts a string at its first NUL, so a rule would judge other text than is sent.
+            if any("\0" in text for text in strings(self.variables.get(name))):
+                raise EvaluationError(f"`{name}` holds a NUL character")
+            self._checked.add(name)
+        if declared not in self._activations:
+            self._activations[declared] = _environment(declared).Activation(self.variables)
+        return self._activations[declared]
+
+
+class Expression:
+    """An expression over a call, whose value is JSON."""
+
+    variables: ClassVar[tuple[str, ...]] = CALL_VARIABLES
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.reads = frozenset(re.findall(r"\w+", source)).intersection(self.variables)
+        try:
+            self._program = _environment(self.variables).compile(source)
+        except RuntimeError as error:
+            reason = re.sub(r"^.*?<input>:\S+ | \(in container.*", "", str(error).splitlines()[0])
+            raise ValueError(f"`{source}` does not compile: {reason}") from None
+
+    def __repr__(self) -> str:
+        return self.source
+
+    def _evaluate(self, scope: Scope) -> Any:
+        result = self._program.eval(scope.activation(self.variables, self.reads))
+        if result.type() == cel.Type.ERROR:
+            raise EvaluationError(f"`{self.source}`: {result.value()}")
+        return result.plain_value()
+
+    def value(self, scope: Scope) -> Any:
+        try:
+            return json.loads(json.dumps(self._evaluate(scope), allow_nan=False))
+        except (TypeError, ValueError):
+            raise EvaluationError(f"`{self.source}` is not a JSON value") from None
+
+    @classmethod
+    def _from_config(cls, source: str | bool | float) -> Self:
+        # YAML reads `true` and `5` as values; as expressions they mean the same.
+        return cls(source if isinstance(source, str) else json.dumps(source))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        scalar = core_schema.union_schema(
+            [
+                core_schema.str_schema(strict=True),
+                core_schema.bool_schema(strict=True),
+                core_schema.int_schema(strict=True),
+                core_schema.float_schema(strict=True),
+            ],
+            custom_error_type="expression",
+            custom_error_message="must be a CEL expression, written as text",
+        )
+        return core_schema.no_info_after_validator_function(
+            cls._from_config, scalar, serialization=core_schema.to_string_ser_schema(when_used="always")
+        )
+
+
+class Condition(Expression):
+    """An expression that is true or false. Anything else is an error."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+            raise ValueError(f"`{source}` is not a condition: it is never true or false")
+
+    def holds(self, scope: Scope) -> bool:
+        value = self._evaluate(scope)
+        if not isinstance(value, bool):
+            raise EvaluationError(f"`{self.source}` is neither true nor false")
+        return value
+
+
+class ResultCondition(Condition):
+    """A condition that also sees what the server answered."""
+
+    variables = (*CALL_VARIABLES, "result")

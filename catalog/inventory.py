@@ -1,0 +1,134 @@
+"""The catalog of one tenant, and one principal's view of it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from catalog.contract import Contract, make_contract
+from catalog.listing import Listing
+from catalog.names import SEPARATOR, alias, qualify
+from catalog.principal import Principal
+from catalog.settings import TenantLayer, ToolSettings
+from catalog.visibility import Visibility, visibility
+
+
+@dataclass(frozen=True)
+class Source:
+    """One server's listing, and how far its word is taken."""
+
+    listing: Listing
+    trust_annotations: bool = True
+    prefix: bool = True
+
+
+@dataclass(eq=False)
+class Catalog:
+    """Contracts are made on first use, so that a call costs the same among ten tools or ten thousand."""
+
+    sources: Mapping[str, Source]
+    tools: Mapping[str, ToolSettings]
+    tenant: TenantLayer | None
+    """None for a tenant that the config does not list: it sees nothing."""
+    environment: str
+    _contracts: dict[str, Contract] = field(default_factory=dict)
+
+    def contract(self, name: str) -> Contract | None:
+        if name not in self._contracts:
+            server, _, tool = name.partition(SEPARATOR)
+            source = self.sources.get(server)
+            if source is None or tool not in source.listing.tools:
+                return None
+            self._contracts[name] = make_contract(
+                server,
+                source.listing.tools[tool],
+                self.tools,
+                self.tenant.tools if self.tenant else {},
+                trust_annotations=source.trust_annotations,
+            )
+        return self._contracts[name]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted(qualify(server, tool) for server, each in self.sources.items() for tool in each.listing.tools)
+
+    def __iter__(self) -> Iterator[Contract]:
+        return filter(None, map(self.contract, self.names))
+
+
+@dataclass(eq=False)
+class View:
+    """A catalog as one principal sees it."""
+
+    catalog: Catalog
+    principal: Principal
+    _visibility: dict[str, Visibility] = field(default_factory=dict)
+
+    def visibility(self, contract: Contract) -> Visibility:
+        if contract.name not in self._visibility:
+            catalog = self.catalog
+            self._visibility[contract.name] = visibility(contract, self.principal, catalog.tenant, catalog.environment)
+        return self._visibility[contract.name]
+
+    @cached_property
+    def visible(self) -> list[Contract]:
+        return [contract for contract in self.catalog if self.visibility(contract).visible]
+
+    @cached_property
+    def servers(self) -> list[str]:
+        """The servers of which the principal sees at least one tool."""
+        return [
+            server
+            for server, source in sorted(self.catalog.sources.items())
+            if any(self.sees(qualify(server, tool)) for tool in source.listing.tools)
+        ]
+
+    def sees(self, name: str) -> bool:
+        contract = self.catalog.contract(name)
+        return contract is not None and self.visibility(contract).visible
+
+    def may_reach(self, server: str) -> bool:
+        """Whether the tenant could be allowed tools of a server whose listing is not known yet."""
+        tenant, prefix = self.catalog.tenant, qualify(server, "")
+        if tenant is None or any(pattern.endswith("*") and fnmatchcase(prefix, pattern) for pattern in tenant.deny):
+            return False
+        return any(
+            fnmatchcase(server, pattern.partition(SEPARATOR)[0]) or fnmatchcase(prefix, pattern)
+            for pattern in tenant.allow
+        )
+
+    def reasons(self) -> Iterator[tuple[str, Visibility]]:
+        """Every tool that the servers list, with why it is visible or not."""
+        for contract in self.catalog:
+            yield contract.name, self.visibility(contract)
+        for server, source in self.catalog.sources.items():
+            for tool, problem in source.listing.rejected.items():
+                yield qualify(server, tool), Visibility(False, problem)
+
+    def find(self, name: str) -> Contract | None:
+        """The contract of this name, or of this listed name."""
+        return self.catalog.contract(name) or self._by_listed_name.get(name)
+
+    def listed_name(self, contract: Contract) -> str:
+        bare = not self.catalog.sources[contract.server].prefix and self._bare_names.get(contract.tool) is contract
+        return alias(contract.tool if bare else contract.name)
+
+    @cached_property
+    def _bare_names(self) -> dict[str, Contract]:
+        """Tools of `prefix: false` servers. Where two would share a name, both keep their prefix."""
+        claims: dict[str, list[Contract]] = {}
+        for contract in self.visible:
+            if not self.catalog.sources[contract.server].prefix:
+                claims.setdefault(contract.tool, []).append(contract)
+        return {
+            tool: contracts[0]
+            for tool, contracts in claims.items()
+            if len(contracts) == 1 and tool not in OWN_TOOLS and not self.catalog.contract(tool)
+        }
+
+    @cached_property
+    def _by_listed_name(self) -> dict[str, Contract]:
+        return {self.listed_name(contract): contract for contract in self.visible}
+
+
+OWN_TOOLS = ("find_tools", "call_read_tool", "call_write_tool", "get_call")

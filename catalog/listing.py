@@ -1,0 +1,49 @@
+"""What one server offers, sifted so that one bad definition costs only its own tool."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from catalog.schema import usable_schema
+from catalog.values import Object, shorten
+
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+
+
+@dataclass(frozen=True)
+class Listing:
+    tools: dict[str, Object] = field(default_factory=dict)
+    """Definitions by the server's own name for them."""
+    rejected: dict[str, str] = field(default_factory=dict)
+    """Why each malformed definition was left out."""
+    instructions: str = ""
+
+
+def sift(definitions: Iterable[Any], known: Mapping[str, Object]) -> tuple[dict[str, Object], dict[str, str]]:
+    """The usable definitions by name, and the reasons for leaving out the others. `known` ones passed before."""
+    tools: dict[str, Object] = {}
+    rejected: dict[str, str] = {}
+    for position, definition in enumerate(definitions, 1):
+        name = definition.get("name") if isinstance(definition, dict) else None
+        if not isinstance(name, str) or not name:
+            rejected[f"#{position}"] = "its definition has no name"
+        elif known.get(name) != definition and (problem := _problem(definition)):
+            rejected[shorten(name, 200)] = problem
+        elif tools.setdefault(name, definition) != definition:
+            rejected[name] = "the server lists two different tools of this name"
+    return {name: tool for name, tool in tools.items() if name not in rejected}, rejected
+
+
+def _problem(definition: Object) -> str | None:
+    schema, annotations = definition.get("inputSchema"), definition.get("annotations") or {}
+    if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+        return "its inputSchema is not the schema of an object"
+    if not all(isinstance(definition.get(key), str | None) for key in ("description", "title")):
+        return "its description or title is not text"
+    if not isinstance(annotations, dict) or not all(isinstance(annotations.get(hint), bool | None) for hint in _HINTS):
+        return "its annotations are malformed"
+    try:
+        usable_schema(schema)
+    except ValueError as error:
+        return f"its inputSchema is {error}"
+    return None

@@ -1,0 +1,152 @@
+"""JSON Schemas as servers really write them: making one usable, and reading its parts."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import jsonschema_rs
+
+from catalog.values import Object, compact, shorten
+
+# Tried in turn for a schema that names no dialect and is not valid 2020-12.
+_OLDER_DIALECTS = ("http://json-schema.org/draft-07/schema#", "http://json-schema.org/draft-04/schema#")
+_HOLD_ONE = (
+    *("items", "additionalItems", "unevaluatedItems", "contains", "not", "if", "then", "else"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+)
+_HOLD_A_LIST = ("allOf", "anyOf", "oneOf", "prefixItems", "items")
+_HOLD_A_MAP = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
+
+
+def compile_schema(schema: Object, *, formats: bool = False) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(schema, validate_formats=formats, offline=True)
+
+
+def usable_schema(schema: Object) -> tuple[Object, list[str]]:
+    """The schema in a form that compiles, and what had to be left out of it. Raises ValueError if there is none."""
+    try:
+        compile_schema(schema)
+    except ValueError as error:
+        return _mended(schema, error)
+    return schema, []
+
+
+def _mended(schema: Object, error: ValueError) -> tuple[Object, list[str]]:
+    mended = copy.deepcopy(schema)
+    unenforced = [
+        f"the pattern {compact(pattern)} does not compile, so it is not enforced"
+        for node in subschemas(mended)
+        for pattern in _drop_bad_patterns(node)
+    ]
+    dialects = [] if "$schema" in mended else [mended | {"$schema": dialect} for dialect in _OLDER_DIALECTS]
+    for candidate in (mended, *dialects):
+        if _compiles(candidate):
+            return candidate, unenforced
+    raise ValueError(_explain(mended, error))
+
+
+def _compiles(schema: Object) -> bool:
+    try:
+        compile_schema(schema)
+    except ValueError:
+        return False
+    return True
+
+
+def _drop_bad_patterns(node: Object) -> Iterator[str]:
+    if isinstance(pattern := node.get("pattern"), str) and not _compiles({"pattern": pattern}):
+        yield node.pop("pattern")
+    if isinstance(keyed := node.get("patternProperties"), dict):
+        for pattern in [key for key in keyed if not _compiles({"pattern": key})]:
+            del keyed[pattern]
+            # The names that it admitted can no longer be told from others.
+            node["additionalProperties"] = True
+            yield pattern
+
+
+def _explain(schema: Object, fallback: ValueError) -> str:
+    import jsonschema  # Slow to import, and only a broken schema needs its better messages.
+
+    try:
+        named = schema if isinstance(schema.get("$schema"), str) else {}
+        dialect: Any = jsonschema.validators.validator_for(named)
+        dialect.check_schema(schema, format_checker=None)  # A checker would judge patterns by Python's rules.
+    except jsonschema.SchemaError as error:
+        return f"not a valid JSON Schema at {error.json_path}: {shorten(error.message, 200)}"
+    return f"not a usable JSON Schema: {shorten(str(fallback).splitlines()[0], 200)}"
+
+
+def children(node: Object) -> Iterator[Any]:
+    yield from (node[key] for key in _HOLD_ONE if isinstance(node.get(key), dict))
+    for key in _HOLD_A_LIST:
+        if isinstance(node.get(key), list):
+            yield from node[key]
+    for key in _HOLD_A_MAP:
+        if isinstance(node.get(key), dict):
+            yield from node[key].values()
+
+
+def subschemas(schema: Object) -> Iterator[Object]:
+    """The schema and every schema inside it. Values such as `default` and `enum` are not entered."""
+    pending: list[Any] = [schema]
+    while pending:
+        if isinstance(node := pending.pop(), dict):
+            yield node
+            pending += children(node)
+
+
+def resolve(root: Object, reference: Any) -> Any:
+    """What a local `$ref` points to, or None."""
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        return None
+    node: Any = root
+    for token in unquote(reference).split("/")[1:]:
+        key = token.replace("~1", "/").replace("~0", "~")
+        if isinstance(node, list) and key.isdecimal() and int(key) < len(node):
+            node = node[int(key)]
+        elif isinstance(node, dict):
+            node = node.get(key)
+        else:
+            return None
+    return node
+
+
+def facets(root: Object, node: Any, *, branches: bool = True) -> list[Object]:
+    """The schemas that describe the same value as `node`; without `branches`, only those that always apply."""
+    found: dict[int, Object] = {}
+    pending = [node]
+    while pending:
+        current = pending.pop(0)
+        if not isinstance(current, dict) or id(current) in found:
+            continue
+        found[id(current)] = current
+        pending += [resolve(root, current.get("$ref")), *current.get("allOf", ())]
+        if branches:
+            pending += [*current.get("anyOf", ()), *current.get("oneOf", ())]
+            pending += [current.get("then"), current.get("else")]
+            for key in ("dependentSchemas", "dependencies"):
+                pending += current[key].values() if isinstance(current.get(key), dict) else ()
+    return list(found.values())
+
+
+def properties(root: Object, node: Any, *, branches: bool = True) -> Object:
+    """The fields that `node` names, wherever it names them."""
+    named: Object = {}
+    for facet in facets(root, node, branches=branches):
+        for name, field in facet.get("properties", {}).items():
+            named.setdefault(name, field)
+    return named
+
+
+def with_defaults(root: Object, node: Any, value: Any) -> Any:
+    """`value` as the server will read it: omitted fields hold their schema's default."""
+    if not isinstance(value, dict):
+        return value
+    filled = dict(value)
+    for name, field in properties(root, node, branches=False).items():
+        if name in value:
+            filled[name] = with_defaults(root, field, value[name])
+        elif declared := [facet for facet in facets(root, field, branches=False) if "default" in facet]:
+            filled[name] = declared[0]["default"]
+    return filled

@@ -1,0 +1,28 @@
+"""The base of every section of the config file."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, data: Any) -> Any:
+        """`rules:` with every item commented out is null in YAML; it means the same as no `rules:`."""
+        if isinstance(data, dict):
+            return {key: value for key, value in data.items() if value is not None or not cls._may_be_blank(key)}
+        return {} if data is None else data
+
+    @classmethod
+    def _may_be_blank(cls, key: str) -> bool:
+        return key in cls.model_fields and key not in cls._never_blank()
+
+    @classmethod
+    def _never_blank(cls) -> tuple[str, ...]:
+        """Keys whose default permits more than any value does, so that a blank must not fall back to it."""
+        return ()

@@ -1,0 +1,146 @@
+"""The `tools` section of the config, and how its layers add up."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, get_args
+
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator
+
+from catalog.expressions import Expression, ResultCondition
+from catalog.names import matches
+from catalog.schema import usable_schema
+from catalog.section import Section
+from catalog.values import Object
+
+Risk = Literal["read", "write", "destructive"]
+DataClass = Literal["public", "internal", "confidential", "restricted"]
+RISKS: tuple[Risk, ...] = get_args(Risk)
+DATA_CLASSES: tuple[DataClass, ...] = get_args(DataClass)
+
+
+class Lookup(Section):
+    """A read that Toolkeeper makes for itself."""
+
+    tool: str
+    """The read tool to call."""
+    args: dict[str, Expression] = {}
+    """Its arguments, each a CEL expression."""
+
+
+class Fact(Lookup):
+    optional: bool = False
+    """If the look-up fails, leave the fact out instead of refusing the call."""
+
+
+class Reconcile(Lookup):
+    succeeded: ResultCondition
+    """True when the look-up shows that the write happened."""
+    failed: ResultCondition | None = None
+    """True when it shows that the write did not happen and never will."""
+
+
+class Outcomes(Section):
+    partial: ResultCondition | None = None
+    """True when only part of the write happened."""
+    accepted: ResultCondition | None = None
+    """True when the server took the write but has not finished it."""
+
+
+class ToolSettings(Section):
+    risk: Risk | None = None
+    """Overrides the risk that the tool's annotations suggest."""
+    requires: tuple[str, ...] = ()
+    """Scopes that a caller needs, all of them."""
+    environments: tuple[str, ...] | None = None
+    """The only environments in which the tool exists."""
+    data_class: DataClass = "internal"
+    """Hidden from tenants whose `max_data_class` is lower."""
+    description: str | None = None
+    """Replaces the server's description."""
+    tags: tuple[str, ...] = ()
+    """Words for search and for rules."""
+    domain: str | None = None
+    """The business area, for search."""
+    examples: tuple[str, ...] = ()
+    """Requests that the tool serves, for search."""
+    owner: str | None = None
+    """Whom to ask about the tool; shown to operators."""
+    overlay: dict[str, JsonValue] | None = Field(default=None, alias="schema")
+    """A JSON Schema that holds beside the server's own."""
+    inject: dict[str, Expression] = {}
+    """Arguments that Toolkeeper fills from CEL. The model neither sees nor sends them."""
+    defaults: dict[str, JsonValue] = {}
+    """Arguments that are sent when the model leaves them out."""
+    sensitive: tuple[str, ...] = ()
+    """Field names whose values are masked in the ledger, spans, questions and results."""
+    facts: dict[str, Fact] = {}
+    """Look-ups whose results rules read as `facts.NAME`."""
+    idempotent: bool | None = None
+    """Whether sending it twice does no more than once. Default: its `idempotentHint`."""
+    repeat_window: NonNegativeFloat = 300
+    """For how long after a success the same write counts as a repeat."""
+    timeout: PositiveFloat = 120
+    """How long to wait for an answer. Progress starts it anew."""
+    retries: NonNegativeInt | None = None
+    """Further tries after a transient fault. Default: 2 for reads, else 0. Only idempotent writes are retried."""
+    retry_when: ResultCondition | None = None
+    """Which of the tool's own errors are transient."""
+    rate_per_minute: NonNegativeInt = 0
+    """Calls of this tool in any minute; 0 is no limit."""
+    outcomes: Outcomes = Outcomes()
+    """How to tell an unfinished write from its answer."""
+    reconcile: Reconcile | None = None
+    """How to find out what became of an unsettled write."""
+
+    @classmethod
+    def _never_blank(cls) -> tuple[str, ...]:
+        return ("requires",)
+
+    @classmethod
+    def _may_be_blank(cls, key: str) -> bool:
+        return key == "schema" or super()._may_be_blank(key)
+
+    @field_validator("overlay")
+    @classmethod
+    def _enforceable(cls, overlay: Object) -> Object:
+        usable, unenforced = usable_schema(overlay)
+        if unenforced:
+            raise ValueError(unenforced[0])
+        return usable
+
+
+class TenantLayer(Section):
+    allow: tuple[str, ...] = ("*",)
+    """Globs of the tools that this tenant sees; nothing else is visible."""
+    deny: tuple[str, ...] = ()
+    """Globs of tools that it never sees."""
+    max_data_class: DataClass = "restricted"
+    """The most sensitive `data_class` that it sees."""
+    tools: dict[str, ToolSettings] = {}
+    """Laid over the global `tools`."""
+
+    @classmethod
+    def _never_blank(cls) -> tuple[str, ...]:
+        return ("allow", "max_data_class")
+
+
+_UNIONS = ("requires", "sensitive")
+_MERGED_BY_KEY = ("inject", "defaults", "facts")
+_UNSET = ToolSettings()
+
+
+def layers_for(name: str, tools: Mapping[str, ToolSettings]) -> list[ToolSettings]:
+    return [settings for pattern, settings in tools.items() if matches(name, [pattern])]
+
+
+def combine(layers: Iterable[ToolSettings]) -> ToolSettings:
+    """Later layers win, key by key. Scopes and masks add up."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key in layer.model_fields_set:
+            value = getattr(layer, key)
+            if key in _UNIONS:
+                value = tuple(dict.fromkeys([*merged.get(key, ()), *value]))
+            elif key in _MERGED_BY_KEY:
+                value = merged.get(key, {}) | value
+            merged[key] = value
+    return _UNSET.model_copy(update=merged) if merged else _UNSET

@@ -1,0 +1,42 @@
+"""Whether a principal may see a tool, and why."""
+
+from dataclasses import dataclass
+
+from catalog.contract import Contract
+from catalog.names import matches
+from catalog.principal import Principal
+from catalog.settings import DATA_CLASSES, TenantLayer
+
+
+@dataclass(frozen=True)
+class Visibility:
+    visible: bool
+    reason: str
+    missing_scopes: tuple[str, ...] = ()
+    """Set when scopes alone are lacking: the one case in which a caller may learn that the tool exists."""
+
+
+def hidden_by_name(name: str, principal: Principal, tenant: TenantLayer | None) -> str | None:
+    """Why the tenant cannot see a tool of this name, whatever its definition."""
+    if tenant is None:
+        return f"tenant {principal.tenant} is not in `tenants`" if principal.tenant else "the caller has no tenant"
+    if denied := next((pattern for pattern in tenant.deny if matches(name, [pattern])), None):
+        return f"tenant {principal.tenant} denies {denied}"
+    if not matches(name, tenant.allow):
+        return f"not in the `allow` list of tenant {principal.tenant}"
+    return None
+
+
+def visibility(contract: Contract, principal: Principal, tenant: TenantLayer | None, environment: str) -> Visibility:
+    settings = contract.settings
+    if reason := hidden_by_name(contract.name, principal, tenant):
+        return Visibility(False, reason)
+    assert tenant is not None
+    if settings.environments is not None and environment not in settings.environments:
+        return Visibility(False, f"not offered in environment {environment}")
+    if DATA_CLASSES.index(settings.data_class) > DATA_CLASSES.index(tenant.max_data_class):
+        return Visibility(False, f"its data is {settings.data_class}, above the tenant's {tenant.max_data_class}")
+    if missing := tuple(scope for scope in settings.requires if scope not in principal.scopes):
+        return Visibility(False, f"needs scope {', '.join(missing)}", missing)
+    allowed = "no `allow` list restricts it" if tenant.allow == ("*",) else f"tenant {principal.tenant} allows it"
+    return Visibility(True, allowed + (f"; has scope {', '.join(settings.requires)}" if settings.requires else ""))

@@ -1,0 +1,1 @@
+"""A small shop behind Toolkeeper, and a scripted host that uses it."""

@@ -1,0 +1,97 @@
+"""`toolkeeper approvals`, `approve`, `deny` and `resolve`: what waits for a person."""
+
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from broker.inert import inert, inert_json
+from broker.outcomes import Outcome
+from server.cli.options import config_option, json_option, open_ledger, yes_option
+from server.cli.output import agreed, err, local_time, out, plain, print_json, question_text, status
+from server.config import load_config
+
+PLACE = "command line"
+
+
+@click.command()
+@config_option
+@json_option
+def approvals(config_file: Path | None, as_json: bool) -> None:
+    """List what waits for you: calls to approve, and outcomes to settle."""
+    config = load_config(config_file)
+    with open_ledger(config) as ledger:
+        waiting = ledger.approvals.pending(config.principal)
+        unsettled = [entry for entry in ledger.entries.unsettled() if entry.owner == config.principal.key]
+    if as_json:
+        for each in (
+            *(each.plain() for each in waiting),
+            *({"approval_id": None} | each.plain() for each in unsettled),
+        ):
+            print_json(each)
+        return
+    for approval in waiting:
+        minutes = max(1, round((approval.expires - time.time()) / 60))
+        out.print(question_text(approval.question), soft_wrap=True)
+        out.print(
+            f"  toolkeeper approve {approval.approval_id}", plain(f"(or deny; {minutes} min left)", "dim"), end="\n\n"
+        )
+    for entry in unsettled:
+        out.print(plain(entry.tool, "bold"), status(entry.outcome), plain(f"since {local_time(entry.time)}", "dim"))
+        out.print(f"    {inert_json((entry.command or {}).get('arguments'))}", soft_wrap=True)
+        out.print(f"  toolkeeper resolve {entry.call_id} succeeded|failed\n")
+    if not waiting and not unsettled:
+        out.print("Nothing is waiting.")
+
+
+@click.command()
+@click.argument("approval_id")
+@yes_option
+@config_option
+@json_option
+def approve(approval_id: str, yes: bool, config_file: Path | None, as_json: bool) -> None:
+    """Let a waiting call be sent, once."""
+    config = load_config(config_file)
+    with open_ledger(config) as ledger:
+        approval = ledger.approvals.answerable(inert(approval_id), config.principal)
+        err.print(question_text(approval.question))
+        if not yes and not agreed("Send this call?"):
+            err.print("Not approved. It keeps waiting.")
+            sys.exit(1)
+        approval = ledger.approvals.decide(approval_id, config.principal, approve=True, place=PLACE)
+    if as_json:
+        print_json(approval.plain())
+    else:
+        out.print("Approved. If the call is no longer waiting, ask the model to send it again.")
+
+
+@click.command()
+@click.argument("approval_id")
+@config_option
+@json_option
+def deny(approval_id: str, config_file: Path | None, as_json: bool) -> None:
+    """Refuse a waiting call."""
+    config = load_config(config_file)
+    with open_ledger(config) as ledger:
+        approval = ledger.approvals.decide(inert(approval_id), config.principal, approve=False, place=PLACE)
+    if as_json:
+        print_json(approval.plain())
+    else:
+        out.print("Denied:", plain(approval.question.tool), "will not be sent.")
+
+
+@click.command()
+@click.argument("call_id")
+@click.argument("outcome", type=click.Choice(["succeeded", "failed"]))
+@config_option
+@json_option
+def resolve(call_id: str, outcome: str, config_file: Path | None, as_json: bool) -> None:
+    """Settle a write whose outcome is open, once you have checked what happened."""
+    config = load_config(config_file)
+    with open_ledger(config) as ledger:
+        settled = ledger.writes.resolve(inert(call_id), Outcome(outcome), config.principal)
+    if as_json:
+        print_json(settled.plain())
+    else:
+        out.print(plain(settled.tool), "is now recorded as", status(settled.outcome))

@@ -1,0 +1,119 @@
+"""`toolkeeper call`."""
+
+import asyncio
+import logging
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic_core import from_json
+
+from broker.call import Proposal
+from broker.core import Broker
+from broker.driver import Call
+from broker.host import Nobody
+from broker.inert import inert_json
+from broker.question import Question
+from broker.record import Entry
+from broker.results.content import text_of
+from broker.results.reply import Reply
+from broker.session import Session
+from catalog.values import Object
+from server.cli.options import config_option, json_option, log_to_stderr
+from server.cli.output import agreed, err, lines, plain, print_json, print_table, question_text, status
+from server.config import Config, load_config
+
+
+class Terminal(Nobody):
+    def __init__(self) -> None:
+        super().__init__()
+        self.capabilities = {"elicitation": {"form": {}}}
+        self.place = "terminal"
+
+    async def confirm(self, question: Question) -> Object | None:
+        err.print(question_text(question))
+        loop, answers = asyncio.get_running_loop(), asyncio.Queue[bool | None]()
+
+        def ask() -> None:
+            answer = agreed("Send this call?")
+            with suppress(RuntimeError):  # It was answered elsewhere, and the loop has ended.
+                loop.call_soon_threadsafe(answers.put_nowait, answer)
+
+        threading.Thread(target=ask, daemon=True).start()
+        answer = await answers.get()
+        return None if answer is None else {"action": "accept", "content": {"confirm": answer}}
+
+
+@click.command()
+@click.argument("name")
+@click.argument("arguments", default="{}", metavar="[JSON]")
+@click.option("--dry-run", is_flag=True, help="Show the decision, and send nothing but look-ups.")
+@config_option
+@json_option
+def call(name: str, arguments: str, dry_run: bool, config_file: Path | None, as_json: bool) -> None:
+    """Make one call through the same checks, confirming on the terminal."""
+    try:
+        parsed = from_json(arguments.encode(), allow_inf_nan=False)
+        name.encode()
+    except ValueError as error:
+        raise click.BadParameter(f"not valid JSON: {error}", param_hint="JSON") from None
+    config = load_config(config_file)
+    log_to_stderr(logging.ERROR)
+    ended = asyncio.run(_run(config, name, parsed, dry_run))
+    if isinstance(ended, Entry):
+        _print_decision(ended, as_json)
+    else:
+        _print_reply(ended, as_json)
+    sys.exit(1 if ended.code else 0)
+
+
+async def _run(config: Config, name: str, arguments: Any, dry_run: bool) -> Reply | Entry:
+    # The terminal can always ask, whatever the config says about hosts.
+    config = config.model_copy(update={"confirm": config.confirm.model_copy(update={"elicit": True})})
+    async with Broker(config) as broker:
+        operation = broker.telemetry.serving("tools/call", {}, {"toolkeeper.principal": config.principal.id})
+        one = Call(
+            broker, Proposal(name, arguments, config.principal), Session(config.principal), Terminal(), operation
+        )
+        try:
+            ended = await (one.preview() if dry_run else one.run())
+        finally:
+            operation.end()
+    assert isinstance(ended, Reply | Entry), "a terminal is not stateless"
+    return ended
+
+
+def _print_decision(entry: Entry, as_json: bool) -> None:
+    checks = entry.checks
+    if as_json:
+        shown = {"tool": entry.tool, "decision": checks["decision"], "checks": checks, "command": entry.command}
+        print_json(
+            {"ok": not entry.code, "dry_run": True, **shown} | ({"error": checks["refusal"]} if entry.code else {})
+        )
+        return
+    rows: list[list[Any]] = [["tool", entry.tool], ["decision", status(checks["decision"])]]
+    rows += [["rules", ", ".join(checks["rules"])]] if checks["rules"] else []
+    if entry.command:
+        rows.append(["would send", inert_json(entry.command["arguments"])])
+    else:
+        rows.append([entry.code, " ".join(filter(None, (checks["refusal"]["message"], checks["refusal"]["detail"])))])
+    print_table(["", ""], rows)
+
+
+def _print_reply(reply: Reply, as_json: bool) -> None:
+    if as_json:
+        said = reply.refusal.envelope(reply.call_id) if reply.refusal else {"result": reply.tool_result()}
+        print_json({"ok": not reply.code, "call_id": reply.call_id, "outcome": reply.outcome} | said)
+        return
+    if reply.refusal:
+        error = reply.refusal.plain()
+        err.print(
+            plain(error["code"], "red"), plain(error["message_for_user" if "approval_id" in error else "message"])
+        )
+    else:
+        text = text_of(reply.tool_result())
+        click.echo(lines(text), nl=not text.endswith("\n"))
+    err.print(status(reply.outcome), plain(reply.call_id, "dim"))

@@ -1,0 +1,138 @@
+"""`toolkeeper log`."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+import click
+from rich.text import Text
+
+from broker.inert import inert, inert_json
+from broker.ledger.entries import Filter
+from broker.ledger.store import Ledger
+from broker.outcomes import Outcome
+from broker.record import Entry
+from broker.story import story
+from server.cli.options import config_option, json_option, open_ledger
+from server.cli.output import err, local_time, out, plain, print_json, print_table, status
+from server.config import Config, load_config
+
+SHOWN_BY_DEFAULT = 50
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def moment(text: str) -> float:
+    if ago := re.fullmatch(r"(\d{1,9})\s*([smhdw])", text):
+        return time.time() - int(ago[1]) * _UNITS[ago[2]]
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        raise ValueError(
+            "give a time such as 2026-03-01 or 2026-03-01T09:30, or an age such as 15m, 2h or 7d"
+        ) from None
+
+
+@click.command()
+@click.argument("call_id", required=False)
+@click.option("--verify", is_flag=True, help="Check every entry's signature and place in the chain.")
+@click.option("--tool", metavar="GLOB", help="Only calls of these tools.")
+@click.option("--outcome", "outcomes", multiple=True, type=click.Choice([each.value for each in Outcome]))
+@click.option("--principal", metavar="ID", help="Only this caller's calls.")
+@click.option("--since", type=moment, metavar="TIME", help="A date, a time, or an age such as 2h.")
+@click.option("--until", type=moment, metavar="TIME")
+@click.option("--last", type=click.IntRange(1), metavar="N", help=f"Default: {SHOWN_BY_DEFAULT}, or all with --json.")
+@config_option
+@json_option
+def log(
+    call_id: str | None,
+    verify: bool,
+    tool: str | None,
+    outcomes: tuple[str, ...],
+    principal: str | None,
+    since: float | None,
+    until: float | None,
+    last: int | None,
+    config_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Show the record: recent calls, one call's story, or whether it is intact."""
+    config = load_config(config_file)
+    with open_ledger(config) as ledger:
+        if verify:
+            _verify(ledger, as_json)
+        elif call_id:
+            _one(ledger, inert(call_id), config, as_json)
+        else:
+            wanted = Filter(tool, outcomes, principal, since=since, until=until, seen_by=_viewer(config))
+            _many(ledger, wanted, last or (None if as_json else SHOWN_BY_DEFAULT), as_json)
+
+
+def _viewer(config: Config) -> tuple[str | None] | None:
+    """Where there are tenants, each sees its own record."""
+    return None if config.tenants is None else (config.principal.tenant,)
+
+
+def _many(ledger: Ledger, wanted: Filter, last: int | None, as_json: bool) -> None:
+    entries: Iterator[Entry] = ledger.entries.search(wanted)
+    if last:
+        entries = reversed(list(islice(ledger.entries.search(wanted, newest_first=True), last)))
+    if as_json:
+        for entry in entries:
+            print_json(entry.plain())
+        return
+    rows: list[list[str | Text]] = [
+        [
+            local_time(each.time),
+            each.call_id,
+            each.principal,
+            each.tool,
+            Text.assemble(status(each.outcome), _note(each)),
+        ]
+        for each in entries
+    ]
+    if not rows:
+        out.print("No calls.")
+        return
+    print_table(["time", "call", "principal", "tool", "outcome"], rows)
+    if len(rows) == last:
+        err.print(f"These are the last {last}. --last N shows more.", style="dim")
+
+
+def _note(entry: Entry) -> Text:
+    lookup = f"{entry.proposal.get('route')} look-up" if entry.proposal.get("parent") else None
+    return plain("".join(f"  {each}" for each in (entry.code, lookup) if each), "dim")
+
+
+def _one(ledger: Ledger, wanted: str, config: Config, as_json: bool) -> None:
+    found = ledger.entries.get(wanted) or ledger.shortlists.get(wanted)
+    if found is None or _viewer(config) not in (None, (found.tenant,)):
+        err.print(f"There is no call or shortlist {wanted}.")
+        sys.exit(1)
+    if as_json:
+        print_json(found.plain())
+    elif isinstance(found, Entry):
+        out.print(plain(found.tool, "bold"), status(found.outcome), plain(found.call_id, "dim"))
+        rows: list[list[str | Text]] = []
+        for part, facts in story(found).items():
+            rows += [
+                [plain("" if index else part, "bold"), plain(label, "dim"), text]
+                for index, (label, text) in enumerate(facts)
+            ]
+        print_table(["", "", ""], rows)
+    else:
+        print_table(["", ""], [[name, inert_json(value)] for name, value in found.plain().items()])
+
+
+def _verify(ledger: Ledger, as_json: bool) -> None:
+    count, faults = ledger.chain.verify()
+    if as_json:
+        print_json({"ok": not faults, "entries": count, "faults": [vars(fault) for fault in faults]})
+    else:
+        for fault in faults:
+            out.print(plain(fault.call_id or "ledger", "red"), fault.problem)
+        out.print(f"{count:,} entries checked: " + (f"{len(faults)} faults." if faults else "the ledger is intact."))
+    sys.exit(1 if faults else 0)

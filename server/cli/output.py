@@ -1,0 +1,78 @@
+"""Printing. Whatever a model or a server wrote goes through `plain`, and so cannot drive the terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from broker.inert import inert, inert_json
+from broker.question import Question
+
+# When the output goes to a file or a pipe, lines are not folded.
+out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+COLOURS = {
+    **dict.fromkeys(("read", "succeeded", "allow", "up"), "green"),
+    **dict.fromkeys(("write", "awaiting_approval", "accepted", "partial", "dispatched", "confirm"), "yellow"),
+    **dict.fromkeys(("destructive", "failed", "refused", "refuse", "down"), "red"),
+    "unknown": "magenta",
+}
+
+
+def plain(text: Any, style: str = "") -> Text:
+    return Text(inert(str(text)), style)
+
+
+def status(word: str) -> Text:
+    return plain(word, COLOURS.get(word, ""))
+
+
+def lines(text: str) -> str:
+    """Inert text that keeps its line breaks and tabs."""
+    return "\n".join("\t".join(map(inert, line.split("\t"))) for line in text.replace("\r\n", "\n").split("\n"))
+
+
+def local_time(moment: float) -> str:
+    return datetime.fromtimestamp(moment).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def print_json(value: Any) -> None:
+    click.echo(inert_json(value) if (sys.stdout.encoding or "").lower() == "utf-8" else json.dumps(value))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    """Only the last column folds."""
+    table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+    for position, header in enumerate(headers, 1):
+        table.add_column(header, no_wrap=position < len(headers), overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    for line in out.render_lines(table, pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        out.print(text, soft_wrap=True)
+
+
+def question_text(question: Question) -> Text:
+    text = Text.assemble(plain(question.tool, "bold"), "  ", status(question.risk))
+    for reason in question.reasons:
+        text.append(f"\n  {inert(reason)}", "italic")
+    for name, value in question.argument_lines():
+        text.append(f"\n    {name}: ", "dim").append(value)
+    return text
+
+
+def agreed(prompt: str) -> bool | None:
+    """None when there is nobody to ask."""
+    err.print(f"{prompt} [y/N] ", end="")
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer.endswith("\n") or not sys.stdin.isatty():
+        err.print()
+    return answer.strip().lower() in ("y", "yes") if answer else None

@@ -1,0 +1,73 @@
+"""`toolkeeper tools`."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+import click
+
+from broker.core import Broker
+from broker.finding import offer
+from catalog.contract import Contract
+from catalog.inventory import View
+from catalog.shortlist import search
+from catalog.values import Object
+from server.cli.options import config_option, json_option, log_to_stderr
+from server.cli.output import out, plain, print_json, print_table, status
+from server.config import Config, load_config
+
+
+@click.command()
+@click.argument("queries", nargs=-1, metavar="[QUERY]...")
+@click.option("--why", is_flag=True, help="Every tool, with the reason why it is visible or not.")
+@config_option
+@json_option
+def tools(queries: tuple[str, ...], why: bool, config_file: Path | None, as_json: bool) -> None:
+    """Show the caller's catalog, or the shortlist for some queries."""
+    config = load_config(config_file)
+    log_to_stderr(logging.WARNING)
+    view = asyncio.run(live_view(config))
+    contracts = search(view, queries, config.shortlist.size).offered if queries else view.visible
+    if why:
+        reasons = [{"name": name, "visible": seen.visible, "reason": seen.reason} for name, seen in view.reasons()]
+        offered = {contract.name for contract in contracts}
+        _print_reasons([each for each in reasons if each["name"] in offered or not each["visible"]], view, as_json)
+    elif as_json:
+        for contract in contracts:
+            print_json(offer(contract))
+    elif contracts:
+        print_table(
+            ["tool", "risk", "description"], ([each.name, status(each.risk), _summary(each)] for each in contracts)
+        )
+    else:
+        out.print("No tool fits." if view.visible else "No tool is visible. `toolkeeper tools --why` says why.")
+
+
+async def live_view(config: Config) -> View:
+    async with Broker(config) as broker:
+        upstreams = list(broker.fleet.upstreams(config.principal).values())
+        await broker.fleet.tried(upstreams)
+        for upstream in upstreams:
+            if upstream.state == "starting":
+                logging.getLogger(__name__).warning("Server %s is still starting.", upstream.name)
+        return broker.fleet.policy(config.principal).view
+
+
+def _summary(contract: Contract) -> str:
+    first = " ".join(contract.description.split()).partition(". ")[0].rstrip(".")
+    return first if len(first) <= 100 else first[:99] + "…"
+
+
+def _print_reasons(reasons: list[Object], view: View, as_json: bool) -> None:
+    if as_json:
+        for reason in reasons:
+            print_json(reason)
+        return
+    rows = []
+    for each in reasons:
+        contract = view.catalog.contract(each["name"])
+        risk = f"; {contract.risk}, as {contract.risk_reason}" if contract and each["visible"] else ""
+        owner = f"; owner: {contract.settings.owner}" if contract and contract.settings.owner else ""
+        seen = plain("visible", "green") if each["visible"] else plain("hidden", "red")
+        rows.append([each["name"], seen, each["reason"] + risk + owner])
+    print_table(["tool", "", "why"], rows)

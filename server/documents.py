@@ -1,0 +1,196 @@
+"""Reading a YAML or JSON file that a person wrote, with errors that name the line."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from broker.inert import inert
+
+Model = TypeVar("Model", bound=BaseModel)
+Place = Sequence[str | int]
+
+LARGEST_FILE = 16 * 1024 * 1024
+DEEPEST = 100
+# Aliases let a few lines stand for billions of values.
+MOST_VALUES = 2_000_000
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_PLAINER = {
+    "missing": "is required",
+    "dict_type": "must be a mapping (`key: value`)",
+    "model_type": "must be a mapping (`key: value`)",
+    "tuple_type": "must be a list, such as [a, b]",
+    "list_type": "must be a list, such as [a, b]",
+    "string_type": "must be text",
+}
+
+
+class ConfigError(Exception):
+    """A file cannot be used. Each line of the text is one fault, with its place."""
+
+
+class _Decimal(float):
+    """A number that remembers how it was typed, so that `3.10` is not `3.1` where text is wanted."""
+
+    typed: str
+
+    def __str__(self) -> str:
+        return self.typed
+
+
+class _Constructor(SafeConstructor):
+    def decimal(self, node: ScalarNode) -> _Decimal:
+        number = _Decimal(self.construct_yaml_float(node))
+        number.typed = node.value
+        return number
+
+    def whole(self, node: ScalarNode) -> int | str:
+        # `007` is an id, not seven.
+        return str(node.value) if re.fullmatch(r"0\d+", node.value) else int(self.construct_yaml_int(node))
+
+    def text(self, node: ScalarNode) -> str:
+        # JSON writes a character beyond the basic plane as two escapes, which YAML leaves apart.
+        return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+for _tag, _build in {"float": _Constructor.decimal, "int": _Constructor.whole}.items():
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _build)
+for _tag in ("str", "timestamp", "value"):
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _Constructor.text)
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    data: Any
+    root: Node | None
+
+    def line(self, place: Place) -> int:
+        node, line = self.root, 0
+        for step in place:
+            if isinstance(node, MappingNode):
+                key, node = next(((key, value) for key, value in node.value if key.value == str(step)), (None, node))
+                line = key.start_mark.line if key else line
+            elif isinstance(node, SequenceNode) and isinstance(step, int) and step < len(node.value):
+                node = node.value[step]
+                line = node.start_mark.line
+        return line + 1
+
+    def fault(self, place: Place, problem: str) -> str:
+        steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place if step != "[key]")
+        return inert(f"{self.path}:{self.line(place)}: {steps.removeprefix('.') or 'the file'}: {problem}")
+
+    def validate(self, model: type[Model], data: Any, renamed: dict[str, str] | None = None) -> Model:
+        """`data` is this document's, perhaps reworked; `renamed` leads from its top-level keys back to the file's."""
+        try:
+            return model.model_validate(data)
+        except ValidationError as invalid:
+            faults: dict[str, None] = {}
+            for error in invalid.errors():
+                place = (
+                    [(renamed or {}).get(str(error["loc"][0]), error["loc"][0]), *error["loc"][1:]]
+                    if error["loc"]
+                    else []
+                )
+                faults[self.fault(place, _problem(error, model))] = None
+            raise ConfigError("\n".join(faults)) from None
+
+
+def _problem(error: ErrorDetails, model: type[BaseModel]) -> str:
+    if error["type"] == "extra_forbidden":
+        schema = model.model_json_schema()
+        known = {name for each in [schema, *schema.get("$defs", {}).values()] for name in each.get("properties", ())}
+        key = str(error["loc"][-1])
+        if key in known:
+            return "this key does not belong here; check its indentation"
+        close = get_close_matches(key, known, n=1)
+        return "unknown key" + (f"; did you mean `{close[0]}`?" if close else "")
+    if error["input"] is None and error["type"] != "missing":
+        return "has no value; give it one or remove the key"
+    return _PLAINER.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise ConfigError(f"{path}: the file is larger than {LARGEST_FILE >> 20} MiB")
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}:{line}: the file is not UTF-8; save it as UTF-8") from None
+
+
+def blank_comments(text: str) -> str:
+    """JSON without its comments, and with everything else in the same place."""
+    return _STRING_OR_COMMENT.sub(
+        lambda found: found[0] if found[0][0] == '"' else re.sub(r"[^\r\n]", " ", found[0]), text
+    )
+
+
+def read_document(path: Path) -> Document:
+    text = read_text(path)
+    if path.suffix.lower() in (".json", ".jsonc"):
+        # What is left is YAML, trailing commas included.
+        text = blank_comments(text).replace("\t", " ")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    try:
+        root = yaml.compose(text)
+        _measure(path, root)
+        return Document(path, yaml.constructor.construct_document(root) if root else None, root)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        raise ConfigError(inert(f"{path}:{mark.line + 1}: {_syntax_problem(error)}")) from None
+    except RecursionError:
+        raise ConfigError(f"{path}: the file is nested more than {DEEPEST} deep") from None
+    except (YAMLError, ValueError, TypeError, AssertionError, LookupError) as error:
+        line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+        raise ConfigError(inert(f"{path}:{line}: {str(error).partition(chr(10))[0]}")) from None
+
+
+def _syntax_problem(error: MarkedYAMLError) -> str:
+    problem = str(error.problem)
+    if isinstance(error, DuplicateKeyError):
+        # The rest of the message quotes both values, which may be secrets.
+        return problem.partition(" with value")[0].removeprefix("found ")
+    if "'\\t'" in problem:
+        return "YAML cannot be indented with tabs; use spaces"
+    if "escape" in problem:
+        return f"{problem}; inside double quotes, write a backslash as \\\\"
+    if "alias" in f"{problem} {error.context}" or "tag" in problem:
+        return f"{problem}; a value that starts with * or ! needs quotes"
+    if "flow" in str(error.context) and "'{'" in problem:
+        return f"{problem}; inside [ ] or {{ }}, a value with ${{VAR}} needs quotes"
+    begun = error.context_mark
+    return problem + (f" ({error.context} that starts on line {begun.line + 1})" if begun and error.context else "")
+
+
+def _measure(path: Path, root: Node | None) -> None:
+    pending, count = [(root, 0)], 0
+    while pending:
+        node, depth = pending.pop()
+        count += 1
+        if depth > DEEPEST:
+            raise RecursionError
+        if count > MOST_VALUES:
+            raise ConfigError(f"{path}: the file holds more than {MOST_VALUES:,} values")
+        if isinstance(node, MappingNode):
+            for key, value in node.value:
+                if key.tag != "tag:yaml.org,2002:merge" and isinstance(key, ScalarNode):
+                    key.tag = "tag:yaml.org,2002:str"  # A tenant may be called 1001, and a key is always text.
+                pending.append((value, depth + 1))
+        elif isinstance(node, SequenceNode):
+            pending += [(item, depth + 1) for item in node.value]

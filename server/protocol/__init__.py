@@ -1,0 +1,1 @@
+"""Toolkeeper as an MCP server, for hosts of both eras."""

@@ -1,0 +1,108 @@
+"""What `tools/list` holds: Toolkeeper's own tools, and those that are listed directly."""
+
+from catalog.contract import Contract
+from catalog.inventory import View
+from catalog.names import matches
+from catalog.presentation import model_schema
+from catalog.shortlist import LONGEST_SHORTLIST, ShortlistSettings
+from catalog.values import Object
+
+MOST_QUERIES = 20
+# Hosts cut descriptions at 2 KB.
+_LONGEST_SERVER_LIST = 1000
+# Without this, Claude Code hides a tool behind a search of its own.
+_ALWAYS_LOAD = {"anthropic/alwaysLoad": True}
+_READ_ONLY = {"readOnlyHint": True, "destructiveHint": False}
+_CALL_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "description": "The tool's name, as find_tools gave it."},
+        "arguments": {"type": "object", "additionalProperties": True, "description": "By the tool's inputSchema."},
+    },
+    "required": ["name"],
+}
+
+FIND_TOOLS: Object = {
+    "name": "find_tools",
+    "description": "Find the tools for a task. Do this first, and again whenever the tools you have do not fit. "
+    "Give one short query for each step of the task, in the language that the tools are described in. Each tool "
+    "comes with its inputSchema, and with `call_with`: the tool to call it through.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "queries": {
+                "type": "array",
+                "items": {"type": "string"},
+                "maxItems": MOST_QUERIES,
+                "description": 'What each step needs, such as "look up an order", or a tool\'s exact name.',
+            },
+            "limit": {"type": "integer", "minimum": 1, "maximum": LONGEST_SHORTLIST, "description": "Tools in all."},
+        },
+        "required": ["queries"],
+    },
+    "annotations": _READ_ONLY | {"openWorldHint": False},
+    "_meta": _ALWAYS_LOAD,
+}
+CALL_READ_TOOL: Object = {
+    "name": "call_read_tool",
+    "description": "Call a tool from find_tools that only reads.",
+    "inputSchema": _CALL_SCHEMA,
+    "annotations": _READ_ONLY,
+    "_meta": _ALWAYS_LOAD,
+}
+CALL_WRITE_TOOL: Object = {
+    "name": "call_write_tool",
+    "description": "Call a tool from find_tools that changes something, when the user has asked for that change. A "
+    "person may be asked to confirm it; no argument can stand in for that.",
+    "inputSchema": _CALL_SCHEMA,
+    "annotations": {"readOnlyHint": False, "destructiveHint": True},
+    "_meta": _ALWAYS_LOAD,
+}
+GET_CALL: Object = {
+    "name": "get_call",
+    "description": "Get the present outcome of an earlier call, and a page of its result. Use it when a result was cut "
+    "or an outcome is unknown, instead of sending the call again.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "call_id": {"type": "string"},
+            "offset": {"type": "integer", "minimum": 0, "description": "Where the page starts: the last next_offset."},
+        },
+        "required": ["call_id"],
+    },
+    "annotations": _READ_ONLY | {"openWorldHint": False},
+    "_meta": _ALWAYS_LOAD,
+}
+
+
+def list_tools(view: View, settings: ShortlistSettings, starting: list[str]) -> list[Object]:
+    if settings.mode == "direct":
+        return [*(_listed(view, contract) for contract in view.visible), GET_CALL]
+    names = [name for name in view.catalog.names if matches(name, settings.pinned)] if settings.pinned else []
+    pinned = [contract for name in names if view.sees(name) and (contract := view.find(name))]
+    reach = f" Servers: {_names(view.servers)}." + (f" Not available now: {_names(starting)}." if starting else "")
+    find_tools = FIND_TOOLS | {"description": FIND_TOOLS["description"] + reach}
+    return [find_tools, CALL_READ_TOOL, CALL_WRITE_TOOL, GET_CALL, *(_listed(view, contract) for contract in pinned)]
+
+
+def _names(servers: list[str]) -> str:
+    text = ", ".join(servers) or "none"
+    return text if len(text) <= _LONGEST_SERVER_LIST else text[:_LONGEST_SERVER_LIST].rpartition(",")[0] + " and more"
+
+
+def _listed(view: View, contract: Contract) -> Object:
+    definition = contract.definition
+    # A host that auto-approves by these hints must go by Toolkeeper's judgement, not the server's.
+    annotations = {
+        "readOnlyHint": contract.is_read,
+        "destructiveHint": contract.risk == "destructive",
+        "idempotentHint": contract.idempotent,
+        "openWorldHint": (definition.get("annotations") or {}).get("openWorldHint"),
+    }
+    return {
+        "name": view.listed_name(contract),
+        "title": definition.get("title"),
+        "description": contract.description,
+        "inputSchema": {"type": "object", "properties": {}} | model_schema(contract),
+        "annotations": annotations,
+    }

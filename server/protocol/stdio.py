@@ -1,0 +1,83 @@
+"""Serving one host over standard input and output, in whichever era it speaks."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mcp.server.connection import Connection, NotifyOnlyOutbound
+from mcp.server.runner import ServerRunner
+from mcp.shared.dispatcher import DispatchContext
+from mcp.shared.exceptions import MCPError
+from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
+from mcp_types import PROTOCOL_VERSION_META_KEY
+
+from broker.core import Broker
+from broker.session import Session
+from broker.wire import LinePeer
+from catalog.values import Object
+from server.protocol.face import Face
+from server.protocol.pipes import Pipes
+
+# For calls that are under way when the input ends. A write that is cut off has an unknown outcome.
+GRACE = 2.0
+
+
+class StdioHost:
+    def __init__(self, broker: Broker, peer: LinePeer) -> None:
+        self._broker = broker
+        self._peer = peer
+        self._session = Session(broker.settings.principal)
+        self._face = Face(broker, lambda _: self._session, "pipe")
+        self._handshake = ServerRunner(self._face, Connection.for_loop(peer), None)
+        self._listed: list[Object] | None = None
+        peer.listen(self._on_request, self._handshake.on_notify)
+        broker.fleet.watchers.add(self._catalog_changed)
+
+    async def _on_request(self, context: DispatchContext[Any], method: str, params: Mapping[str, Any] | None) -> Object:
+        meta = (params or {}).get("_meta")
+        stateless = isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta and method != "initialize"
+        result = await (self._stateless(method, params) if stateless else self._handshake).on_request(
+            context, method, params
+        )
+        if method == "tools/list" and not stateless:
+            self._listed = self._face.tools_for(self._session, [])
+        return result
+
+    def _stateless(self, method: str, params: Mapping[str, Any] | None) -> ServerRunner[None]:
+        route = classify_inbound_request({"method": method, "params": params})
+        if isinstance(route, InboundLadderRejection):
+            raise MCPError(route.code, route.message, route.data)
+        connection = Connection.from_envelope(
+            route.protocol_version,
+            route.client_info,
+            route.client_capabilities,
+            outbound=NotifyOnlyOutbound(self._peer),
+        )
+        return ServerRunner(self._face, connection, None)
+
+    def _catalog_changed(self) -> None:
+        if self._listed is not None and self._listed != self._face.tools_for(self._session, []):
+            self._listed = None
+            self._broker.chores.start(self._peer.notify("notifications/tools/list_changed", None))
+
+
+def on_termination(stop: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+    for name in ("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: loop.call_soon_threadsafe(stop))
+
+
+async def serve_stdio(broker: Broker) -> None:
+    pipes = Pipes()
+    peer = LinePeer(await pipes.writer())
+    StdioHost(broker, peer)
+    ended = asyncio.Event()
+    on_termination(ended.set)
+    broker.warm_up()
+    await pipes.read(peer.feed, ended.set)
+    await ended.wait()
+    peer.close()
+    await peer.stop_answering(GRACE)
+    await pipes.flush(GRACE)

@@ -1,0 +1,110 @@
+"""`tools/call`: from a host's request to a proposal, and from the reply to a result."""
+
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from mcp.shared.exceptions import MCPError
+from mcp_types import INVALID_PARAMS
+from pydantic_core import from_json
+
+from broker.call import Proposal, Route
+from broker.confirmation import FormReturn
+from broker.core import Broker
+from broker.driver import Call, ledger_unavailable
+from broker.errors import LedgerUnavailable, Refusal, invalid_arguments
+from broker.finding import find_tools
+from broker.host import Host
+from broker.recall import get_call
+from broker.results.reply import Form, own_result
+from broker.session import Session
+from broker.telemetry.spans import Operation
+from catalog.arguments import WHOLE, ArgumentSchema
+from catalog.values import Object
+from server.protocol.listing import FIND_TOOLS, GET_CALL
+
+# Gemini CLI adds this to the arguments of any call, for its own scheduling.
+_HOST_ARGUMENT = "wait_for_previous"
+
+
+class ProtocolRefusal(MCPError):
+    """A refusal that the spec wants as a JSON-RPC error."""
+
+    def __init__(self, refusal: Refusal, call_id: str | None) -> None:
+        super().__init__(INVALID_PARAMS, refusal.message, refusal.envelope(call_id))
+
+
+def as_object(arguments: Any) -> Any:
+    """Absent arguments are none; JSON in a string is parsed once. Whatever else they are, the checks say so."""
+    if isinstance(arguments, str):
+        with suppress(ValueError):
+            return from_json(arguments or "{}", allow_inf_nan=False)
+    return {} if arguments is None else arguments
+
+
+async def call_tool(broker: Broker, session: Session, host: Host, operation: Operation, params: Object) -> Object:
+    name, arguments = params["name"], as_object(params.get("arguments"))
+    if isinstance(arguments, dict) and _HOST_ARGUMENT in arguments:
+        named = broker.fleet.policy(session.principal).view.find(name)
+        if named is None or _HOST_ARGUMENT not in named.arguments.fields:
+            arguments = {key: value for key, value in arguments.items() if key != _HOST_ARGUMENT}
+    if name in ("find_tools", "get_call"):
+        return await _call_own_tool(broker, session, operation, name, arguments)
+
+    proposal = _proposal(name, arguments, params.get("_meta") or {}, session)
+    state = params.get("requestState") if host.stateless else None
+    returned = FormReturn(state, params.get("inputResponses") or {}) if state is not None else None
+    answer = await Call(broker, proposal, session, host, operation).run(returned)
+    if isinstance(answer, Form):
+        return {"resultType": "input_required", "inputRequests": answer.requests, "requestState": answer.state}
+    if answer.refusal and (
+        answer.code == "invalid_request_state" or (answer.code == "unknown_tool" and proposal.route == "direct")
+    ):
+        raise ProtocolRefusal(answer.refusal, answer.call_id)
+    return answer.tool_result()
+
+
+def _proposal(name: str, arguments: Any, meta: Object, session: Session) -> Proposal:
+    key = meta.get("toolkeeper/idempotency-key")
+    faults: dict[str, str] = {}
+    if isinstance(key, bool) or not isinstance(key, str | int | None) or key == "":
+        faults["_meta.toolkeeper/idempotency-key"] = "must be text"
+    route: Route = "direct"
+    if name in ("call_read_tool", "call_write_tool"):
+        route = "call_read_tool" if name == "call_read_tool" else "call_write_tool"
+        given = arguments if isinstance(arguments, dict) else {}
+        faults |= {
+            field[:80]: "belongs inside `arguments`, if anywhere"
+            for field in list(given)[:50]
+            if field not in ("name", "arguments")
+        }
+        if isinstance(given.get("name"), str):
+            name, arguments = given["name"], as_object(given.get("arguments"))
+        else:
+            faults["name"] = "is required: the name of a tool from find_tools"
+    return Proposal(name, arguments, session.principal, route, None if key is None else str(key), faults=faults)
+
+
+@cache
+def _own_schema(name: str) -> ArgumentSchema:
+    return ArgumentSchema((FIND_TOOLS if name == "find_tools" else GET_CALL)["inputSchema"])
+
+
+async def _call_own_tool(broker: Broker, session: Session, operation: Operation, name: str, arguments: Any) -> Object:
+    operation.name_tool(name)
+    operation.attributes["toolkeeper.tool"] = name
+    try:
+        if not isinstance(arguments, dict):
+            raise invalid_arguments(name, {WHOLE: "must be an object"})
+        given = {key: value for key, value in arguments.items() if value is not None}
+        if isinstance(queries := given.get("queries"), str):
+            given["queries"] = parsed if isinstance(parsed := as_object(queries), list) else [queries]
+        if faults := _own_schema(name).faults(given):
+            raise invalid_arguments(name, faults)
+        if name == "find_tools":
+            return own_result(await find_tools(broker, session, given["queries"], int(given.get("limit", 0))))
+        return own_result(await get_call(broker, given["call_id"], int(given.get("offset", 0)), session, operation))
+    except (Refusal, LedgerUnavailable) as error:
+        refusal = error if isinstance(error, Refusal) else ledger_unavailable()
+        operation.attributes |= {"error.type": "tool_error", "toolkeeper.code": refusal.code}
+        return own_result(refusal.envelope(None), is_error=True)

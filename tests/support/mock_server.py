@@ -1,0 +1,182 @@
+"""An MCP server that does what a JSON file tells it to, and keeps a journal of all that reaches it.
+
+    python mock_server.py FOLDER [--http PORT]
+
+It uses no MCP library, so it starts at once and can misbehave. FOLDER/spec.json is read for every request:
+
+    era        "handshake" (default) or "stateless"
+    tools      definitions, each with an optional "script": one step for each call, the last for all later ones
+    methods    method -> result, for anything else
+    start      a step to take before reading any input
+
+A step may hold, in the order in which they act: stderr, stdout (text to print), progress (how many, `every` seconds
+apart), ask (method and params of a request to the client), sleep, effect (false: the call has none), gate (wait until
+FOLDER/<gate> exists), notify (a list of messages), and then one of exit, hang, raw (a line, with ID for the id),
+error, result, text or json. Without any of these last ones, the answer is the arguments as JSON.
+"""
+
+import json
+import os
+import queue
+import sys
+import threading
+import time
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+FOLDER = Path(sys.argv[1])
+LOCK = threading.Lock()
+ANSWERS = {}
+
+
+def spec():
+    return json.loads((FOLDER / "spec.json").read_text())
+
+
+def journal(kind, **fields):
+    with (FOLDER / "journal.jsonl").open("ab", buffering=0) as file:
+        file.write(json.dumps({"kind": kind, "time": time.time(), "pid": os.getpid(), **fields}).encode() + b"\n")
+
+
+def next_step(tool):
+    script = tool.get("script") or [{}]
+    with LOCK, (FOLDER / f"count-{uuid.uuid5(uuid.NAMESPACE_OID, tool['name'])}").open("ab", buffering=0) as count:
+        count.write(b".")
+        return script[min(count.tell(), len(script)) - 1]
+
+
+def ask(question, params, send):
+    """The client's answer, or None while a stateless client has yet to bring it."""
+    if spec().get("era") == "stateless":
+        return params.get("inputResponses", {}).get("q")
+    question_id = uuid.uuid4().hex
+    ANSWERS[question_id] = queue.Queue()
+    send({"id": question_id, **question})
+    answer = ANSWERS[question_id].get()
+    return answer.get("result", answer)
+
+
+def act(step, request, send):
+    params = request.get("params", {})
+    sys.stderr.write(step.get("stderr", "") * step.get("times", 1))
+    sys.stderr.flush()
+    if "stdout" in step:
+        send(step["stdout"].encode())
+    for done in range(step.get("progress", 0)):
+        token = params["_meta"]["progressToken"]
+        send({"method": "notifications/progress", "params": {"progressToken": token, "progress": done + 1}})
+        time.sleep(step.get("every", 0))
+    said = params.get("arguments")
+    if "ask" in step and (said := ask(step["ask"], params, send)) is None:
+        return {"result": {"resultType": "input_required", "inputRequests": {"q": step["ask"]}, "requestState": "s1"}}
+    time.sleep(step.get("sleep", 0))
+    if step.get("effect", True) and "name" in params:
+        journal("effect", tool=params["name"], arguments=params.get("arguments"))
+    while "gate" in step and not (FOLDER / step["gate"]).exists():
+        time.sleep(0.01)
+    for message in step.get("notify", ()):
+        send(message)
+    if "exit" in step:
+        os._exit(step["exit"])
+    if step.get("hang"):
+        threading.Event().wait()
+    if "raw" in step:
+        return step["raw"].replace("ID", json.dumps(request["id"])).encode("utf-8", "surrogateescape")
+    if "error" in step:
+        return {"error": step["error"]}
+    text = step["text"] * step.get("times", 1) if "text" in step else json.dumps(step.get("json", said))
+    result = {"content": [{"type": "text", "text": text}], "isError": step.get("isError", False)}
+    return {"result": step.get("result", result)}
+
+
+def answer(request, send):
+    now, method, params = spec(), request["method"], request.get("params", {})
+    stateless = now.get("era") == "stateless"
+    introduction = {"capabilities": now.get("capabilities", {"tools": {"listChanged": True}})}
+    introduction |= {"instructions": now["instructions"]} if "instructions" in now else {}
+    if isinstance(scripted := now.get("methods", {}).get(method), dict):
+        return act(scripted, request, send)
+    if method == "server/discover" and stateless:
+        return {"result": {"supportedVersions": ["2026-07-28"], "ttlMs": 0, "cacheScope": "private", **introduction}}
+    if method == "initialize" and not stateless:
+        info = {"name": "mock", "version": "1"}
+        return {"result": {"protocolVersion": now.get("version", "2025-11-25"), "serverInfo": info, **introduction}}
+    tools = now.get("tools", [])
+    if method == "tools/list":
+        listed = [
+            {k: v for k, v in each.items() if k != "script"} if isinstance(each, dict) else each for each in tools
+        ]
+        if "pages" not in now:
+            return {"result": {"tools": listed, "ttlMs": 0, "cacheScope": "private"}}
+        start, end, following = now["pages"][params.get("cursor", "first")]
+        return {"result": {"tools": listed[start:end]} | ({} if following is None else {"nextCursor": following})}
+    if method == "tools/call":
+        tool = next(each for each in tools if isinstance(each, dict) and each.get("name") == params["name"])
+        return act(next_step(tool), request, send)
+    return {"error": {"code": -32601, "message": "Method not found"}}
+
+
+def handle(message, send):
+    if "method" not in message:
+        ANSWERS[message["id"]].put(message)
+    elif "id" in message:
+        reply = answer(message, send)
+        if isinstance(reply, dict) and isinstance(reply.get("result"), dict) and spec().get("era") == "stateless":
+            reply["result"].setdefault("resultType", "complete")
+        send(reply if isinstance(reply, bytes) else {"id": message["id"], **reply})
+
+
+def encoded(message):
+    return message if isinstance(message, bytes) else json.dumps({"jsonrpc": "2.0", **message}).encode()
+
+
+def serve_stdio():
+    def send(message):
+        with LOCK:
+            sys.stdout.buffer.write(encoded(message) + b"\n")
+            sys.stdout.buffer.flush()
+
+    journal("start", argv=sys.argv, env=dict(os.environ), cwd=str(Path.cwd()))
+    act(spec().get("start", {}), {}, send)
+    for line in sys.stdin.buffer:
+        message = json.loads(line)
+        journal("message", message=message)
+        threading.Thread(target=handle, args=(message, send), daemon=True).start()
+    if spec().get("ignore_end_of_input"):
+        threading.Event().wait()
+    os._exit(0)
+
+
+class Http(BaseHTTPRequestHandler):
+    session = uuid.uuid4().hex
+
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.headers.get("mcp-session-id", self.session) != self.session:
+            return self.send_error(404)
+        journal("message", message=message, headers={name.lower(): value for name, value in self.headers.items()})
+        if status := spec().get("statuses", {}).get(message.get("method")):
+            return self.send_error(status)
+        self.send_response(200 if "method" in message and "id" in message else 202)
+        self.send_header("content-type", "text/event-stream")
+        if message.get("method") == "initialize":
+            self.send_header("mcp-session-id", self.session)
+        self.end_headers()
+        return handle(message, lambda each: self.wfile.write(b"event: message\ndata: " + encoded(each) + b"\n\n"))
+
+    def do_GET(self):
+        self.send_error(405)
+
+    do_DELETE = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+if "--http" in sys.argv:
+    server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[3])), Http)
+    print(server.server_port, flush=True)
+    server.serve_forever()
+else:
+    serve_stdio()
