@@ -1,11 +1,12 @@
 """May this command be sent now, given what was sent and agreed before? Pure; the ledger applies it atomically."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from broker.errors import Refusal
 from broker.outcomes import UNSETTLED, Outcome
 from broker.question import Question
-from broker.record import Approval, ApprovalState, Entry, iso
+from broker.record import Approval, ApprovalState, Entry, Grant, iso
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Claim:
     """Earlier calls already looked into; None when the contract does not say how."""
     waiting_on: str | None = None
     """The approval that this very call has been waiting for."""
+    tainted_at: float = 0
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,13 @@ class History:
     """An identical call that is unsettled, or succeeded within the window."""
     approval: Approval | None = None
     """The one waited on, else the open one for an identical call."""
+    grants: Sequence[Grant] = ()
 
 
 @dataclass(frozen=True)
 class Send:
     spends: Approval | None = None
+    grant: Grant | None = None
 
 
 @dataclass(frozen=True)
@@ -137,7 +141,16 @@ def next_step(claim: Claim, history: History, now: float) -> Step:
     approval_id = approval.approval_id if approval else None
     if (call_id, key, approval_id) != (claim.entry.call_id, claim.key, claim.waiting_on):
         return Adopt(call_id, key, approval_id)
+    if not repeated and (grant := _covering(claim, history.grants)):
+        return Send(approval, grant)
     return _with_consent(claim, approval, repeated)
+
+
+def _covering(claim: Claim, grants: Sequence[Grant]) -> Grant | None:
+    wanted = (claim.question.tool, claim.question.grantable)
+    return next(
+        (each for each in grants if (each.tool, each.contract) == wanted and each.created > claim.tainted_at), None
+    )
 
 
 def _with_consent(claim: Claim, approval: Approval | None, repeated: Entry | None) -> Step:
@@ -147,7 +160,8 @@ def _with_consent(claim: Claim, approval: Approval | None, repeated: Entry | Non
         return Send(approval) if approval.state == ApprovalState.APPROVED else Wait(approval)
     if not repeated:
         return Ask(claim.question, None)
-    return Ask(replace(claim.question, reasons=[_repeat_warning(repeated), *claim.question.reasons]), repeated.call_id)
+    reasons = [_repeat_warning(repeated), *claim.question.reasons]
+    return Ask(replace(claim.question, reasons=reasons, grantable=None), repeated.call_id)
 
 
 def _repeat_warning(earlier: Entry) -> str:

@@ -37,7 +37,8 @@ def approval_required(approval: Approval) -> Refusal:
         "same call again, unchanged.",
         {
             "approval_id": approval.approval_id,
-            "message_for_user": f"To allow this, run `toolkeeper approve {approval.approval_id}` in your own terminal.",
+            "message_for_user": f"To allow this, approve it in the Toolkeeper console, or run "
+            f"`toolkeeper approve {approval.approval_id}` in your own terminal.",
         },
     )
 
@@ -56,6 +57,8 @@ class Confirmation:
         """Returns once the approval is no longer pending, or with a form that the host is to send back."""
         settings = self.broker.settings.confirm
         if not (settings.elicit and "form" in elicitation_modes(self.host.capabilities)):
+            for announce in self.broker.announcers:
+                announce(approval)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._decided(approval), settings.wait)
         elif self.host.stateless:
@@ -103,10 +106,11 @@ class Confirmation:
         if (answer := read_answer(response)) == "none":
             return
         person, place = self.proposal.principal, self.host.place
+        hour = answer == "yes for an hour" and approval.question.grantable is not None
         with suppress(NotDecidable):  # Somebody else's answer came first, and stands.
             await self.broker.recorder.run(
                 lambda ledger: ledger.approvals.decide(
-                    approval.approval_id, person, approve=answer == "yes", place=place
+                    approval.approval_id, person, approve=answer != "no", place=place, for_an_hour=hour
                 )
             )
 

@@ -1,10 +1,12 @@
 """The parts of a running broker, and their lifetime."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Self
 
 from broker.background import Background
 from broker.dispatch import Dispatcher
+from broker.record import Approval
 from broker.recorder import Recorder
 from broker.results.masking import Masker, configured_secrets
 from broker.results.pages import Pages
@@ -26,6 +28,19 @@ class Broker:
         self.pages = Pages()
         self.calls = Background()
         self.chores = Background()
+        self.announcers: list[Callable[[Approval], None]] = []
+        """Told of each call that waits for a person whom its host cannot ask. They must not block."""
+        self.config_problem: str | None = None
+        """Why the config file, as it now stands, is not the one in force."""
+
+    def reconfigure(self, settings: Settings) -> None:
+        # A server that is being replaced may still say its old secrets.
+        self.secrets = self.secrets.adding(configured_secrets(settings.servers.values()))
+        if settings.telemetry.file != self.settings.telemetry.file:
+            self.chores.start(self.telemetry.close())
+            self.telemetry = Telemetry(settings.telemetry)
+        self.settings = self.recorder.settings = settings
+        self.fleet.reconfigure(settings)
 
     def warm_up(self) -> None:
         self.fleet.start(*self.fleet.reachable(self.settings.principal))

@@ -43,6 +43,14 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Taint:
+    """The latest untrusted result that a session was given."""
+
+    source: str
+    time: float
+
+
+@dataclass(frozen=True)
 class Circumstances:
     """What the driver found out about the moment of a call."""
 
@@ -50,6 +58,7 @@ class Circumstances:
     key: str
     over_budget: Refusal | None = None
     facts: Mapping[str, Finding] = field(default_factory=dict)
+    taint: Taint | None = None
 
 
 @dataclass
@@ -103,9 +112,21 @@ class Decision:
         """Why a person must be asked; empty if nobody must."""
         if self.verdict is None or self.verdict.effect != "confirm":
             return []
-        by_rule = [f"Rule {rule.id}: {rule.message or 'it asks for confirmation.'}" for rule in self.verdict.rules]
-        harm = "may delete or overwrite data" if self.contract.risk == "destructive" else "changes something"
-        return by_rule or [f"This tool {harm}, and no rule allows it without asking."]
+        reasons = [f"Rule {rule.id}: {rule.message or 'it asks for confirmation.'}" for rule in self.verdict.rules]
+        if not reasons and not self.verdict.suspended:
+            harm = "may delete or overwrite data" if self.contract.risk == "destructive" else "changes something"
+            reasons.append(f"This tool {harm}, and no rule allows it without asking.")
+        if taint := self.circumstances.taint:
+            waived = "".join(f" Rule {rule.id} would otherwise allow it." for rule in self.verdict.suspended[:1])
+            reasons.append(
+                f"The model has read untrusted content from {taint.source}, which may have steered it.{waived}"
+            )
+        return reasons
+
+    @property
+    def grantable(self) -> bool:
+        """Whether a person's standing leave may take the place of asking."""
+        return self.contract.risk == "write" and self.verdict is not None and not self.verdict.rules
 
     def scope(self) -> Scope:
         return call_scope(self.contract, self.arguments, self.policy, self.circumstances)
@@ -125,7 +146,7 @@ def call_scope(contract: Contract, arguments: Object, policy: Policy, moment: Ci
             "tool": contract.plain,
             "environment": policy.settings.environment,
             "facts": {name: finding.value for name, finding in moment.facts.items() if finding.problem is None},
-            "session": {},
+            "session": {"tainted": moment.taint is not None},
             "call": {"id": moment.call_id, "key": moment.key},
         }
     )

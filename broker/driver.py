@@ -22,6 +22,7 @@ from broker.recall import recorded_reply
 from broker.record import Entry
 from broker.results.classify import not_sent
 from broker.results.cleaning import clean
+from broker.results.delivery import delivered
 from broker.results.reply import Form, Reply
 from broker.session import Session, Turn
 from broker.telemetry.spans import Operation
@@ -157,6 +158,8 @@ class Call:
             self._moment = replace(self._moment, over_budget=over)
 
     def _decide(self) -> Decision:
+        if self._moment.taint is not (taint := self._session.taint):
+            self._moment = replace(self._moment, taint=taint)
         decision = decide(self._proposal, self._broker.fleet.policy(self._proposal.principal), self._moment)
         self._scribe = Scribe(
             decision, self._broker.secrets, self._session.id, self._scribe.trace_id, self._scribe.started
@@ -167,7 +170,11 @@ class Call:
         """A decision on the present policy and moment that needs no more look-ups."""
         while True:
             policy = self._broker.fleet.policy(self._proposal.principal)
-            if decision.policy is not policy or decision.circumstances is not self._moment:
+            if (
+                decision.policy is not policy
+                or decision.circumstances is not self._moment
+                or self._moment.taint is not self._session.taint
+            ):
                 decision = self._decide()
             if not decision.lookups:
                 return decision
@@ -179,7 +186,7 @@ class Call:
 
     def _turn(self, decision: Decision) -> Turn:
         contract = decision.contract
-        server = self._broker.fleet.upstreams(self._proposal.principal)[contract.server].settings
+        server = decision.policy.settings.servers[contract.server]
         return Turn(None if contract.is_read or server.parallel_writes else self._session.write_queues[contract.server])
 
     # The ledger
@@ -254,7 +261,8 @@ class Call:
     def _reply(self, command: Command, receipt: Receipt) -> Reply:
         if receipt.result and command.contract.is_read:
             self._broker.pages.keep(command.call_id, receipt.result)
-        return Reply(command.call_id, command.contract.name, receipt.outcome, receipt.result, receipt.failure)
+        reply = Reply(command.call_id, command.contract.name, receipt.outcome, receipt.result, receipt.failure)
+        return delivered(reply, command.contract, self._session)
 
     async def _recall(self, call_id: str) -> Reply:
         if call_id != self._moment.call_id:

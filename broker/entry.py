@@ -10,7 +10,7 @@ from broker.call import Command, Receipt
 from broker.decision import Decision
 from broker.errors import Refusal
 from broker.outcomes import Outcome
-from broker.question import Question
+from broker.question import Question, worded
 from broker.record import Entry, iso
 from broker.results.masking import Masker
 from broker.results.reply import Form, Reply
@@ -75,11 +75,22 @@ class Scribe:
             entry=entry,
             key=command.key,
             binding=seal.fingerprint("binding", [identity, contract.digest, command.scope.variables["args"]]),
-            question=Question(
-                contract.name, contract.risk, decision.confirm_reasons, self.masker.value(command.arguments)
-            ),
+            question=self._question(command),
+            tainted_at=taint.time if (taint := decision.circumstances.taint) else 0,
             expires_in=decision.policy.settings.confirm.expires,
             repeat_window=None if contract.is_read or contract.idempotent else contract.settings.repeat_window,
+        )
+
+    def _question(self, command: Command) -> Question:
+        decision, contract = self.decision, command.contract
+        template, reasons = contract.settings.prompt, decision.confirm_reasons
+        return Question(
+            contract.name,
+            contract.risk,
+            reasons,
+            self.masker.value(command.arguments),
+            prompt=worded(template, self.masker.value(command.scope.variables["args"])) if template else None,
+            grantable=contract.digest if reasons and decision.grantable else None,
         )
 
     def annotate(self, operation: Operation, answer: Reply | Form) -> None:
@@ -114,6 +125,7 @@ class Scribe:
             "time": iso(now),
             "seconds": round(now - self.started, 4),
             "attempts": receipt.attempts,
+            "trust": "trusted" if self.decision.contract.trusted else "untrusted",
         }
         if receipt.warnings:
             written["warnings"] = receipt.warnings
@@ -168,6 +180,8 @@ class Scribe:
             "passed": decision.passed,
             "rules": [rule.id for rule in decision.verdict.rules] if decision.verdict else [],
         }
+        if taint := decision.circumstances.taint:
+            written["tainted_by"] = taint.source
         if facts := decision.circumstances.facts:
             written["facts"] = {
                 name: {"call_id": each.call_id}

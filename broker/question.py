@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 from broker.inert import fenced, inert, inert_json
 from catalog.names import alias
-from catalog.values import Object, shorten
+from catalog.values import Object, compact, shorten
 
 # A form is a small dialog. Each value is shortened alone, so that a long one cannot push the others out of sight.
 LONGEST_VALUE_IN_A_FORM = 1000
-Answer = Literal["yes", "no", "none"]
+GRANT_FIELD = "allow_for_an_hour"
+Answer = Literal["yes", "yes for an hour", "no", "none"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,9 @@ class Question:
     reasons: list[str]
     arguments: Object
     """As they will be sent, masked."""
+    prompt: str | None = None
+    grantable: str | None = None
+    """The contract that may be allowed for an hour along with the answer, if any may."""
 
     def argument_lines(self, longest: int | None = None) -> list[tuple[str, str]]:
         """Names and values, inert."""
@@ -32,23 +36,40 @@ class Question:
     def form(self) -> Object:
         """An `elicitation/create` request. Some hosts show its message as Markdown."""
         lines = [f"Tool: {inert(self.tool)}", f"Risk: {self.risk}", *(f"Why: {inert(each)}" for each in self.reasons)]
+        lines[:0] = [inert(self.prompt), ""] if self.prompt else []
         lines.append("Arguments:" if self.arguments else "Arguments: none")
         lines += [f"  {name}: {value}" for name, value in self.argument_lines(LONGEST_VALUE_IN_A_FORM)]
-        confirm = {"type": "boolean", "title": "Send this call", "default": False}
+        fields = {"confirm": {"type": "boolean", "title": "Send this call", "default": False}}
+        if self.grantable:
+            fields[GRANT_FIELD] = {"type": "boolean", "title": "Also allow this tool for an hour", "default": False}
         return {
             "method": "elicitation/create",
             "params": {
                 "message": f"Toolkeeper: allow `{alias(self.tool)}`?\n\n" + fenced("\n".join(lines)),
                 # Some hosts cancel a form whose schema has anything more at its root.
-                "requestedSchema": {"type": "object", "properties": {"confirm": confirm}, "required": ["confirm"]},
+                "requestedSchema": {"type": "object", "properties": fields, "required": ["confirm"]},
             },
         }
 
 
+def worded(template: str, arguments: Object) -> str:
+    """The template with each `{field}` or `{field.inner}` filled in. Nothing in a value is read as a template."""
+
+    def filled(found: re.Match[str]) -> str:
+        value: Any = arguments
+        for step in found[1].split("."):
+            if not isinstance(value, dict) or step not in value:
+                return "(not given)"
+            value = value[step]
+        return shorten(value if isinstance(value, str) else compact(value), 200)
+
+    return re.sub(r"\{([\w.-]+)\}", filled, template)
+
+
 def read_answer(response: Any) -> Answer:
     match response:
-        case {"action": "accept", "content": {"confirm": True}}:
-            return "yes"
+        case {"action": "accept", "content": {"confirm": True} as content}:
+            return "yes for an hour" if content.get(GRANT_FIELD) is True else "yes"
         case {"action": "decline"} | {"action": "accept", "content": {"confirm": False}}:
             return "no"
         case _:

@@ -11,6 +11,7 @@ from broker.outcomes import Outcome
 from broker.record import Entry
 from broker.results.classify import outcome_unknown
 from broker.results.content import text_of
+from broker.results.delivery import delivered
 from broker.results.reply import Reply
 from broker.session import Session
 from broker.telemetry.spans import Operation
@@ -50,7 +51,8 @@ async def recorded_reply(broker: Broker, call_id: str, session: Session, operati
         refusal = Refusal(error["code"], error["message"])
     elif result and "settled" in receipt:
         result = {key: value for key, value in result.items() if key != "isError"}
-    return Reply(call_id, entry.tool, entry.outcome, result, refusal, recorded=True)
+    contract = broker.fleet.policy(session.principal).view.catalog.contract(entry.tool)
+    return delivered(Reply(call_id, entry.tool, entry.outcome, result, refusal, recorded=True), contract, session)
 
 
 async def get_call(broker: Broker, call_id: str, offset: int, session: Session, operation: Operation) -> Object:
@@ -58,6 +60,8 @@ async def get_call(broker: Broker, call_id: str, offset: int, session: Session, 
     text = broker.pages.text(call_id)
     if text is None:
         text = _recorded_text(entry)
+    if (entry.receipt or {}).get("trust") == "untrusted":
+        session.was_given_untrusted(entry.tool)
     end = offset + PAGE
     return {
         "call_id": call_id,

@@ -89,6 +89,7 @@ class Approval:
             "tenant": self.tenant,
             "principal": self.principal,
             **vars(self.question),
+            "grantable": self.question.grantable is not None,
             "repeat_of": self.repeat_of,
             "time": iso(self.created),
             "expires": iso(self.expires),
@@ -116,3 +117,19 @@ class ShortlistRecord:
 
     def plain(self) -> Object:
         return {"shortlist_id": self.shortlist_id, "time": iso(self.time), "tenant": self.tenant, **self.record}
+
+
+@dataclass(frozen=True)
+class Grant:
+    grant_id: str
+    approval_id: str
+    owner: str
+    tool: str
+    contract: str
+    created: float
+    expires: float
+    revoked: float | None = None
+
+    def plain(self) -> Object:
+        times = {"time": iso(self.created), "expires": iso(self.expires), "revoked": self.revoked and iso(self.revoked)}
+        return {"grant_id": self.grant_id, "approval_id": self.approval_id, "tool": self.tool, **times}

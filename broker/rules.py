@@ -30,6 +30,8 @@ class Rule(Section):
     """What a denial tells the model to do."""
     message: str | None = None
     """What a denial or a question says."""
+    even_if_tainted: bool = False
+    """Lets an `allow` hold after the session has read untrusted content."""
 
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:
@@ -41,6 +43,8 @@ class Verdict:
     effect: Effect
     rules: tuple[Rule, ...] = ()
     """The rules that decided it; none where the default did."""
+    suspended: tuple[Rule, ...] = ()
+    """The `allow` rules that would have, were the session not tainted."""
 
     def refusal(self) -> Refusal:
         rule = self.rules[0]
@@ -63,13 +67,14 @@ def _covers(rule: Rule, contract: Contract) -> bool:
     return matches(contract.name, rule.tools)
 
 
-def judge(rules: Sequence[Rule], contract: Contract, scope: Scope) -> Verdict:
+def judge(rules: Sequence[Rule], contract: Contract, scope: Scope, *, tainted: bool = False) -> Verdict:
     """The verdict of the rules that cover a tool. One that cannot be evaluated raises a `policy_error`."""
     matched = [rule for rule in rules if _holds(rule, scope)]
+    suspended = tuple(rule for rule in matched if rule.effect == "allow" and tainted and not rule.even_if_tainted)
     for effect in ("deny", "confirm", "allow"):
-        if deciding := tuple(rule for rule in matched if rule.effect == effect):
+        if deciding := tuple(rule for rule in matched if rule.effect == effect and rule not in suspended):
             return Verdict(effect, deciding)
-    return Verdict("allow" if contract.is_read else "confirm")
+    return Verdict("allow") if contract.is_read else Verdict("confirm", suspended=suspended)
 
 
 def _holds(rule: Rule, scope: Scope) -> bool:

@@ -1,12 +1,16 @@
 """What Toolkeeper remembers between the calls of one host. The model can neither name nor reset it."""
 
 import asyncio
+import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from broker.budget import Budget
 from broker.call import new_id
+from broker.decision import Taint
 from catalog.principal import Principal
+
+TAINT_LASTS = 1800.0
 
 
 @dataclass(eq=False)
@@ -15,6 +19,14 @@ class Session:
     id: str = field(default_factory=lambda: new_id("ses"))
     budget: Budget = field(default_factory=Budget)
     write_queues: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    _taint: Taint | None = None
+
+    @property
+    def taint(self) -> Taint | None:
+        return self._taint if self._taint and time.time() - self._taint.time < TAINT_LASTS else None
+
+    def was_given_untrusted(self, source: str) -> None:
+        self._taint = Taint(source, time.time())
 
 
 class Turn:

@@ -40,6 +40,8 @@ class ConfirmSettings(Section):
     """How long a call waits for `approve` when the host cannot ask."""
     expires: PositiveFloat = 600
     """How long a question can be answered, and an approval used."""
+    open_browser: bool = True
+    """Open the console when a call waits and the host cannot ask."""
 
 
 class Limits(Section):
@@ -74,6 +76,7 @@ class Settings(Section):
     tools: dict[str, ToolSettings] = {}
     """Settings by tool name or glob. Later matches win, key by key."""
     rules: Rules = ()
+    """What is denied, confirmed or allowed."""
     tenants: dict[str, Tenant] | None = None
     """Absent: one tenant that sees everything."""
     shortlist: ShortlistSettings = ShortlistSettings()

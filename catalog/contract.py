@@ -26,6 +26,7 @@ class Contract:
     risk: Risk
     risk_reason: str
     idempotent: bool
+    trusted: bool
     named_fields: frozenset[str]
     """Injections and defaults that the config gives under this tool's exact name."""
 
@@ -114,6 +115,7 @@ def make_contract(
         settings = settings.model_copy(update={"data_class": data_class, "inject": settings.inject | floor.inject})
 
     hinted_idempotent = trust_annotations and hint(definition, "idempotentHint") is True
+    hinted_trusted = risk != "read" or (trust_annotations and hint(definition, "openWorldHint") is False)
     exact = [tools[name] for tools in (global_tools, tenant_tools) if name in tools]
     return Contract(
         name=name,
@@ -124,5 +126,6 @@ def make_contract(
         risk=risk,
         risk_reason=reason,
         idempotent=hinted_idempotent if settings.idempotent is None else settings.idempotent,
+        trusted=hinted_trusted if settings.trust is None else settings.trust == "trusted",
         named_fields=frozenset(key for layer in exact for key in (*layer.inject, *layer.defaults)),
     )

@@ -74,6 +74,8 @@ class ToolSettings(Section):
     """Field names whose values are masked in the ledger, spans, questions and results."""
     facts: dict[str, Fact] = {}
     """Look-ups whose results rules read as `facts.NAME`."""
+    prompt: str | None = None
+    """The question in plain words. `{field}` stands for an argument."""
     idempotent: bool | None = None
     """Whether sending it twice does no more than once. Default: its `idempotentHint`."""
     repeat_window: NonNegativeFloat = 300
@@ -90,6 +92,8 @@ class ToolSettings(Section):
     """How to tell an unfinished write from its answer."""
     reconcile: Reconcile | None = None
     """How to find out what became of an unsettled write."""
+    trust: Literal["trusted", "untrusted"] | None = None
+    """Whether results may carry someone else's words. Default: a read is untrusted unless `openWorldHint: false`."""
 
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:

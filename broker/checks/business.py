@@ -30,7 +30,8 @@ def facts(decision: Decision) -> None:
 
 
 def rules(decision: Decision) -> None:
-    decision.verdict = judge(decision.policy.rules(decision.contract), decision.contract, decision.scope())
+    contract, tainted = decision.contract, decision.circumstances.taint is not None
+    decision.verdict = judge(decision.policy.rules(contract), contract, decision.scope(), tainted=tainted)
     if decision.verdict.effect == "deny":
         raise decision.verdict.refusal()
 

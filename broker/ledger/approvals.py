@@ -10,6 +10,7 @@ from broker.admission import declined, lapsed
 from broker.errors import NotDecidable, Refusal
 from broker.ledger.database import Database, Row
 from broker.ledger.entries import Entries
+from broker.ledger.grants import Grants
 from broker.ledger.tables import approvals
 from broker.outcomes import Outcome
 from broker.question import Question
@@ -29,9 +30,10 @@ def may_decide(person: Principal, approval: Approval) -> bool:
 
 
 class Approvals:
-    def __init__(self, database: Database, entries: Entries) -> None:
+    def __init__(self, database: Database, entries: Entries, grants: Grants) -> None:
         self._database = database
         self._entries = entries
+        self._grants = grants
 
     def add(self, approval: Approval) -> None:
         stored = {"question": compact(vars(approval.question)), "state": approval.state.value}
@@ -64,11 +66,15 @@ class Approvals:
             raise NotDecidable(f"Approval {approval_id} {said}.")
         return approval
 
-    def decide(self, approval_id: str, person: Principal, *, approve: bool, place: str) -> Approval:
+    def decide(
+        self, approval_id: str, person: Principal, *, approve: bool, place: str, for_an_hour: bool = False
+    ) -> Approval:
         with self._database.writing():
             approval = replace(
                 self.answerable(approval_id, person, approve=approve), decided_by=person.id, decided_in=place
             )
+            if approve and for_an_hour:
+                self._grants.give(approval)
             if approve:
                 return self.set_state(approval, ApprovalState.APPROVED)
             return self.close(approval, ApprovalState.DENIED, declined())

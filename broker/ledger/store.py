@@ -9,6 +9,7 @@ from broker.ledger.approvals import Approvals
 from broker.ledger.chain import Chain
 from broker.ledger.database import Database
 from broker.ledger.entries import Entries
+from broker.ledger.grants import Grants
 from broker.ledger.holders import Holders
 from broker.ledger.retention import Retention
 from broker.ledger.shortlists import Shortlists
@@ -30,8 +31,9 @@ class Ledger:
         self.holders = Holders(settings.state_dir)
         self.chain = Chain(self.database, self.seal)
         self.entries = Entries(self.database, self.chain)
-        self.approvals = Approvals(self.database, self.entries)
-        self.writes = Writes(self.database, self.entries, self.approvals, self.holders)
+        self.grants = Grants(self.database)
+        self.approvals = Approvals(self.database, self.entries, self.grants)
+        self.writes = Writes(self.database, self.entries, self.approvals, self.grants, self.holders)
         self.shortlists = Shortlists(self.database)
         self.retention = Retention(self.database, self.chain, self.entries)
 

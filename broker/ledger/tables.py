@@ -84,3 +84,17 @@ shortlists = Table(
     Column("record", Text, nullable=False),
     Index("shortlists_by_time", "time"),
 )
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("grant_id", Text, primary_key=True),
+    Column("approval_id", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("contract", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Column("revoked", Double),
+    Index("grants_by_owner", "owner", "expires"),
+)

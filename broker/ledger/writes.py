@@ -9,6 +9,7 @@ from broker.errors import NotDecidable
 from broker.ledger.approvals import Approvals
 from broker.ledger.database import Database
 from broker.ledger.entries import Entries
+from broker.ledger.grants import Grants
 from broker.ledger.holders import Holders
 from broker.outcomes import UNSETTLED, Outcome
 from broker.record import Approval, ApprovalState, Entry, iso
@@ -17,10 +18,13 @@ from catalog.values import Object
 
 
 class Writes:
-    def __init__(self, database: Database, entries: Entries, approvals: Approvals, holders: Holders) -> None:
+    def __init__(
+        self, database: Database, entries: Entries, approvals: Approvals, grants: Grants, holders: Holders
+    ) -> None:
         self._database = database
         self._entries = entries
         self._approvals = approvals
+        self._grants = grants
         self._holders = holders
 
     def admit(self, claim: Claim) -> Step:
@@ -29,6 +33,8 @@ class Writes:
         with self._database.writing():
             history = self._history(claim)
             step = next_step(claim, history, time.time())
+            if isinstance(step, Send) and step.grant:
+                claim.entry.checks["grant"] = step.grant.plain()
             match step:
                 case Send(spends=None):
                     self._entries.append(claim.entry)
@@ -48,6 +54,7 @@ class Writes:
             keyed=self._entries.sent_under(entry.request_key) if entry.request_key else None,
             earlier=self._entries.latest_effect(entry.identity, claim.repeat_window),
             approval=waited_on or self._approvals.open_for(entry.identity),
+            grants=self._grants.active(entry.owner) if claim.question.grantable else (),
         )
 
     def _ask(self, claim: Claim, step: Ask, outdated: Approval | None) -> Approval:

@@ -55,6 +55,9 @@ class Masker:
         # The field in JSON text, where the rest of the text is not JSON.
         self._member = re.compile(rf'("(?:{names})"\s*:\s*)(?:"(?:[^"\\]|\\.)*"|-?\d[\d.]*)') if fields else None
 
+    def adding(self, secrets: Iterable[str]) -> "Masker":
+        return Masker(self._secrets.union(secrets), self._fields)
+
     def for_call(self, fields: Collection[str], *values: Any) -> "Masker":
         """Also masks these fields, and whatever they hold in `values` wherever else it turns up."""
         if not fields:

@@ -53,6 +53,10 @@ class Connection:
         self._ids = count(1)
         self._callers: dict[int, Caller] = {}
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._callers)
+
     async def negotiate(self, remembered: Era | None) -> None:
         if remembered == "handshake":
             return await self._shake_hands(await self._initialize())

@@ -17,15 +17,33 @@ class Fleet:
         self.settings = settings
         self.watchers: set[Callable[[], None]] = set()
         """Called when what anybody sees may have changed."""
-        self._upstreams = {
-            name: Upstream(name, server, settings.state_dir, mask, self._changed)
-            for name, server in settings.servers.items()
-            if not server.disabled
-        }
+        self._mask = mask
+        self._upstreams: dict[str, Upstream] = {}
         self._running: dict[Upstream, asyncio.Task[None]] = {}
         self._tasks = Background()
         self._catalogs: dict[str | None, Catalog] = {}
         self._policies: dict[Principal, Policy] = {}
+        self.reconfigure(settings)
+
+    def reconfigure(self, settings: Settings) -> None:
+        """Servers whose definition is unchanged keep running. The others finish their calls first."""
+        self.settings, before = settings, self._upstreams
+        self._upstreams = {}
+        for name, server in settings.servers.items():
+            if server.disabled:
+                continue
+            if name in before and before[name].settings.is_started_as(server):
+                self._upstreams[name] = before.pop(name)
+                self._upstreams[name].settings = server
+            else:
+                self._upstreams[name] = Upstream(name, server, settings.state_dir, self._mask, self._changed)
+        was_running = bool(self._running)
+        for upstream in before.values():
+            if task := self._running.pop(upstream, None):
+                self._tasks.start(_retire(upstream, task))
+        self._changed()
+        if was_running:
+            self.start(*self.reachable(settings.principal))
 
     def upstreams(self, principal: Principal) -> dict[str, Upstream]:
         return self._upstreams
@@ -85,3 +103,9 @@ class Fleet:
 
     async def stop(self) -> None:
         await self._tasks.stop()
+
+
+async def _retire(upstream: Upstream, supervisor: asyncio.Task[None]) -> None:
+    while upstream.connection and upstream.connection.busy:
+        await asyncio.sleep(0.1)
+    supervisor.cancel()

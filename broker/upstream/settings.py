@@ -66,6 +66,9 @@ class ServerSettings(Section):
             raise ValueError("`url` must start with http:// or https://")
         return self
 
+    def is_started_as(self, other: "ServerSettings") -> bool:
+        return (self.fingerprint, self.type) == (other.fingerprint, other.type)
+
     @cached_property
     def fingerprint(self) -> str:
         """Two definitions that differ in how the server is reached are two servers."""

@@ -11,14 +11,20 @@ from server.documents import ConfigError
 
 # A command's module is imported only when it runs, so that `serve` pays for no other.
 _COMMANDS = {
+    "init": "init",
+    "doctor": "doctor",
     "serve": "serve",
+    "console": "console",
     "tools": "tools",
     "call": "call",
     "approvals": "approvals",
     "approve": "approvals",
     "deny": "approvals",
     "resolve": "approvals",
+    "grants": "grants",
+    "revoke": "grants",
     "log": "log",
+    "schema": "schema",
 }
 
 

@@ -47,19 +47,20 @@ def approvals(config_file: Path | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("approval_id")
+@click.option("--hour", is_flag=True, help="Also allow this tool for an hour without asking.")
 @yes_option
 @config_option
 @json_option
-def approve(approval_id: str, yes: bool, config_file: Path | None, as_json: bool) -> None:
+def approve(approval_id: str, hour: bool, yes: bool, config_file: Path | None, as_json: bool) -> None:
     """Let a waiting call be sent, once."""
     config = load_config(config_file)
     with open_ledger(config) as ledger:
         approval = ledger.approvals.answerable(inert(approval_id), config.principal)
         err.print(question_text(approval.question))
-        if not yes and not agreed("Send this call?"):
+        if not yes and not agreed("Send this call, and allow this tool for an hour?" if hour else "Send this call?"):
             err.print("Not approved. It keeps waiting.")
             sys.exit(1)
-        approval = ledger.approvals.decide(approval_id, config.principal, approve=True, place=PLACE)
+        approval = ledger.approvals.decide(approval_id, config.principal, approve=True, place=PLACE, for_an_hour=hour)
     if as_json:
         print_json(approval.plain())
     else:

@@ -8,19 +8,23 @@ import click
 
 from broker.core import Broker
 from server.cli.options import config_option, log_to_stderr
-from server.config import Config, load_config
+from server.config import Config, config_path, load_config
 from server.protocol.stdio import serve_stdio
+from server.reloading import follow_config, stamp
 
 
 @click.command()
 @config_option
 def serve(config_file: Path | None) -> None:
     """Run the broker, for a host to speak to over stdio."""
-    config = load_config(config_file)
+    path = config_path(config_file)
+    loaded = stamp(path)
+    config = load_config(path)
     log_to_stderr(logging.INFO)
-    asyncio.run(_serve(config))
+    asyncio.run(_serve(config, path, loaded))
 
 
-async def _serve(config: Config) -> None:
+async def _serve(config: Config, path: Path, loaded: tuple[int, ...] | None) -> None:
     async with Broker(config) as broker:
+        broker.chores.start(follow_config(broker, path, loaded))
         await serve_stdio(broker)

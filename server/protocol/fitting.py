@@ -9,7 +9,10 @@ from catalog.values import Object
 def fit_tool_result(result: Object, version: str) -> Object:
     if "content" not in result:
         return result
-    fitted: Object = result | {"resultType": "complete", "content": [fit_block(block, version) for block in result["content"]]}
+    fitted: Object = result | {
+        "resultType": "complete",
+        "content": [fit_block(block, version) for block in result["content"]],
+    }
     if "structuredContent" in result:
         introduced = "2025-06-18" if isinstance(result["structuredContent"], dict) else "2026-07-28"
         if not is_version_at_least(version, introduced):

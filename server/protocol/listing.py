@@ -3,6 +3,7 @@
 from catalog.contract import Contract
 from catalog.inventory import View
 from catalog.names import matches
+from catalog.portable import portable_schema
 from catalog.presentation import model_schema
 from catalog.shortlist import LONGEST_SHORTLIST, ShortlistSettings
 from catalog.values import Object
@@ -103,6 +104,6 @@ def _listed(view: View, contract: Contract) -> Object:
         "name": view.listed_name(contract),
         "title": definition.get("title"),
         "description": contract.description,
-        "inputSchema": {"type": "object", "properties": {}} | model_schema(contract),
+        "inputSchema": portable_schema(model_schema(contract)),
         "annotations": annotations,
     }

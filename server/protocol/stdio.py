@@ -57,6 +57,8 @@ class StdioHost:
         return ServerRunner(self._face, connection, None)
 
     def _catalog_changed(self) -> None:
+        # An edited config may name another caller, but the model is the same one, and keeps its budget and taint.
+        self._session.principal = self._broker.settings.principal
         if self._listed is not None and self._listed != self._face.tools_for(self._session, []):
             self._listed = None
             self._broker.chores.start(self._peer.notify("notifications/tools/list_changed", None))

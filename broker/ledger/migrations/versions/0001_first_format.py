@@ -63,3 +63,12 @@ def upgrade() -> None:
         *_texts("owner", "record"),
     )
     op.create_index("shortlists_by_time", "shortlists", ["time"])
+
+    op.create_table(
+        "grants",
+        Column("grant_id", Text, primary_key=True),
+        *_texts("approval_id", "owner", "tool", "contract"),
+        *_times("created", "expires"),
+        *_times("revoked", nullable=True),
+    )
+    op.create_index("grants_by_owner", "grants", ["owner", "expires"])
