@@ -19,11 +19,15 @@ _BOUNDS = {
     "maximum": "must be at most {}",
     "exclusiveMinimum": "must be more than {}",
     "exclusiveMaximum": "must be less than {}",
-    "minLength": "must have at least {} characters",
-    "maxLength": "must have at most {} characters",
-    "minItems": "must have at least {} items",
-    "maxItems": "must have at most {} items",
+    "minLength": "must have at least {} character{s}",
+    "maxLength": "must have at most {} character{s}",
+    "minItems": "must have at least {} item{s}",
+    "maxItems": "must have at most {} item{s}",
+    "additionalItems": "must have at most {} item{s}",
+    "minProperties": "must have at least {} field{s}",
+    "maxProperties": "must have at most {} field{s}",
 }
+_PLAIN = {"falseSchema": "is not allowed", "uniqueItems": "must not hold the same item twice"}
 
 
 class ArgumentSchema:
@@ -40,12 +44,13 @@ class ArgumentSchema:
             for part in parts
             for key in ("additionalProperties", "unevaluatedProperties")
         )
+        self._named = {*self.fields, *(name for part in parts for name in part.get("required", ()))}
         self._name_patterns = [
             compile_schema({"pattern": pattern}) for part in parts for pattern in part.get("patternProperties", ())
         ]
 
     def admits(self, field: str) -> bool:
-        return field in self.fields or self._open or any(pattern.is_valid(field) for pattern in self._name_patterns)
+        return field in self._named or self._open or any(pattern.is_valid(field) for pattern in self._name_patterns)
 
     def with_defaults(self, arguments: Object) -> Object:
         return with_defaults(self.schema, self.schema, arguments) if self._has_defaults else arguments
@@ -90,11 +95,17 @@ def _expectation(kind: str, detail: Object) -> str:
             return "must be " + " or ".join(_TYPES.get(name, f"a {name}") for name in detail["types"])
         case "enum":
             return f"must be one of {shorten(compact(detail['options']), 400)}"
+        case "const":
+            return f"must be {shorten(compact(detail['expected_value']), 400)}"
+        case "pattern":
+            return f"must match {shorten(detail['pattern'], 200)}"
         case "anyOf" | "oneOf" if branches := [branch for branch in detail.get("context", ()) if branch]:
             options = (": ".join(next(_describe_branch(branch[0]))) for branch in branches[:6])
             return "must fit one of its forms (" + "; or ".join(options) + ")"
         case _ if kind in _BOUNDS:
-            return _BOUNDS[kind].format(detail["limit"])
+            return _BOUNDS[kind].format(detail["limit"], s="" if detail["limit"] == 1 else "s")
+        case _ if kind in _PLAIN:
+            return _PLAIN[kind]
         case _:
             value = next(iter(detail.values()), None)
             shown = isinstance(value, str | int | float)

@@ -78,14 +78,17 @@ class Expression:
         try:
             self._program = _environment(self.variables).compile(source)
         except RuntimeError as error:
-            reason = re.sub(r"^.*?<input>:\S+ | \(in container.*", "", str(error).splitlines()[0])
+            reason = re.sub(r"^.*?<input>:\S+ | \(in container.*| \[[A-Z_]+\]$", "", str(error).splitlines()[0])
             raise ValueError(f"`{source}` does not compile: {reason}") from None
 
     def __repr__(self) -> str:
         return self.source
 
     def _evaluate(self, scope: Scope) -> Any:
-        result = self._program.eval(scope.activation(self.variables, self.reads))
+        try:
+            result = self._program.eval(scope.activation(self.variables, self.reads))
+        except RuntimeError as error:  # A few failures are raised, such as a loop that runs past the library's budget.
+            raise EvaluationError(f"`{self.source}`: {error}") from None
         if result.type() == cel.Type.ERROR:
             raise EvaluationError(f"`{self.source}`: {result.value()}")
         return result.plain_value()

@@ -39,6 +39,11 @@ def _mended(schema: Object, error: ValueError) -> tuple[Object, list[str]]:
         for node in subschemas(mended)
         for pattern in _drop_bad_patterns(node)
     ]
+    for node in subschemas(mended):
+        if node.get("required") == []:
+            del node["required"]  # It says nothing, but draft-04 forbids it.
+        if "$schema" not in mended:
+            _modernise_bounds(node)
     dialects = [] if "$schema" in mended else [mended | {"$schema": dialect} for dialect in _OLDER_DIALECTS]
     for candidate in (mended, *dialects):
         if _compiles(candidate):
@@ -63,6 +68,13 @@ def _drop_bad_patterns(node: Object) -> Iterator[str]:
             # The names that it admitted can no longer be told from others.
             node["additionalProperties"] = True
             yield pattern
+
+
+def _modernise_bounds(node: Object) -> None:
+    """Reading the whole schema as draft-04 for the sake of these would leave every newer keyword unenforced."""
+    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
+            node[exclusive] = node.pop(bound)
 
 
 def _explain(schema: Object, fallback: ValueError) -> str:

@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 
 class Section(BaseModel):
@@ -17,6 +24,16 @@ class Section(BaseModel):
         if isinstance(data, dict):
             return {key: value for key, value in data.items() if value is not None or not cls._may_be_blank(key)}
         return {} if data is None else data
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _as_meant(cls, given: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        if given is None and info.field_name in cls._never_blank():
+            raise ValueError("has no value; give it one or remove the key")
+        value = validate(given)
+        if isinstance(given, bool) and type(value) in (int, float):
+            raise ValueError("must be a number")
+        return value
 
     @classmethod
     def _may_be_blank(cls, key: str) -> bool:

@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.scanner import Scanner, ScannerError
 
 from broker.inert import inert
 
@@ -25,7 +26,14 @@ DEEPEST = 100
 # Aliases let a few lines stand for billions of values.
 MOST_VALUES = 2_000_000
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'"(?:[^"\\\n]|\\.)*"|,(?=\s*[\]}])')
+# JSON keeps these in a string as they are. YAML refuses them, or reads them as line breaks.
+_NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _PLAINER = {
+    "path_type": "must be a path",
+    "float_parsing": "must be a number, without a unit",
+    "int_parsing": "must be a whole number, without a unit",
+    "bool_parsing": "must be true or false",
     "missing": "is required",
     "dict_type": "must be a mapping (`key: value`)",
     "model_type": "must be a mapping (`key: value`)",
@@ -48,6 +56,12 @@ class _Decimal(float):
         return self.typed
 
 
+class _Scanner(Scanner):
+    def fetch_tag(self) -> None:
+        # YAML would take the `!` of `when: ! args.safe` for a tag and drop it, which turns the condition around.
+        raise ScannerError(problem="a value that starts with ! needs quotes", problem_mark=self.reader.get_mark())
+
+
 class _Constructor(SafeConstructor):
     def decimal(self, node: ScalarNode) -> _Decimal:
         number = _Decimal(self.construct_yaml_float(node))
@@ -55,8 +69,8 @@ class _Constructor(SafeConstructor):
         return number
 
     def whole(self, node: ScalarNode) -> int | str:
-        # `007` is an id, not seven.
-        return str(node.value) if re.fullmatch(r"0\d+", node.value) else int(self.construct_yaml_int(node))
+        # `007`, `+4930123` and `0xAB` are ids. Where a key takes a number, it reads one from text.
+        return int(node.value) if re.fullmatch(r"0|-?[1-9]\d*", node.value) else str(node.value)
 
     def text(self, node: ScalarNode) -> str:
         # JSON writes a character beyond the basic plane as two escapes, which YAML leaves apart.
@@ -111,6 +125,8 @@ def _problem(error: ErrorDetails, model: type[BaseModel]) -> str:
         schema = model.model_json_schema()
         known = {name for each in [schema, *schema.get("$defs", {}).values()] for name in each.get("properties", ())}
         key = str(error["loc"][-1])
+        if key[:1].isspace():
+            return "it is indented with a character that only looks like a space; use plain spaces"
         if key in known:
             return "this key does not belong here; check its indentation"
         close = get_close_matches(key, known, n=1)
@@ -140,20 +156,35 @@ def blank_comments(text: str) -> str:
     )
 
 
+def _json_as_yaml(path: Path, text: str) -> str:
+    """JSON's own parser judges the syntax: YAML's would take `C:\\apps` for a bell, and “this” for a word."""
+    text = _STRING_OR_LAST_COMMA.sub(lambda found: " " if found[0] == "," else found[0], blank_comments(text))
+    try:
+        json.loads(text, parse_int=str)
+    except json.JSONDecodeError as error:
+        advice = "; write a backslash as \\\\" if "escape" in error.msg else ""
+        problem = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}{advice}"
+        raise ConfigError(f"{path}:{error.lineno}: {problem}") from None
+    return _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\t", " "))
+
+
 def read_document(path: Path) -> Document:
     text = read_text(path)
-    if path.suffix.lower() in (".json", ".jsonc"):
-        # What is left is YAML, trailing commas included.
-        text = blank_comments(text).replace("\t", " ")
+    if text.startswith("```"):
+        raise ConfigError(f"{path}:1: remove the ``` lines that were copied with the text")
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
+    yaml.Scanner, yaml.Constructor = _Scanner, _Constructor
     try:
+        if path.suffix.lower() in (".json", ".jsonc") and text.strip():
+            text = _json_as_yaml(path, text)
         root = yaml.compose(text)
         _measure(path, root)
         return Document(path, yaml.constructor.construct_document(root) if root else None, root)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        raise ConfigError(inert(f"{path}:{mark.line + 1}: {_syntax_problem(error)}")) from None
+        pasted = "\u00a0" in "".join(text.split("\n")[max(0, mark.line - 1) : mark.line + 1])
+        advice = "; this line or the one above holds a no-break space, which only looks like a space" if pasted else ""
+        raise ConfigError(inert(f"{path}:{mark.line + 1}: {_syntax_problem(error)}{advice}")) from None
     except RecursionError:
         raise ConfigError(f"{path}: the file is nested more than {DEEPEST} deep") from None
     except (YAMLError, ValueError, TypeError, AssertionError, LookupError) as error:
@@ -170,8 +201,16 @@ def _syntax_problem(error: MarkedYAMLError) -> str:
         return "YAML cannot be indented with tabs; use spaces"
     if "escape" in problem:
         return f"{problem}; inside double quotes, write a backslash as \\\\"
-    if "alias" in f"{problem} {error.context}" or "tag" in problem:
-        return f"{problem}; a value that starts with * or ! needs quotes"
+    if "alias" in f"{problem} {error.context}":
+        return f"{problem}; a value that starts with * needs quotes"
+    if problem.startswith("mapping values"):
+        return f"{problem}; check the indentation, and put quotes around a value that holds `: `"
+    if problem.startswith("expected <block end>"):
+        if "<scalar>" in problem:
+            return "quotes must enclose the whole value, as in \"'admin' in principal.roles\""
+        return f"this line is not indented like the others in the block from line {error.context_mark.line + 1}"
+    if "another document" in problem:
+        return "`---` starts a second document; the file must hold one"
     if "flow" in str(error.context) and "'{'" in problem:
         return f"{problem}; inside [ ] or {{ }}, a value with ${{VAR}} needs quotes"
     begun = error.context_mark

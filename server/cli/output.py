@@ -18,6 +18,9 @@ from broker.question import Question
 out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
+_GAP = 2
+_NARROWEST_FOLD = 24
+
 COLOURS = {
     **dict.fromkeys(("read", "succeeded", "allow", "up"), "green"),
     **dict.fromkeys(("write", "awaiting_approval", "accepted", "partial", "dispatched", "confirm"), "yellow"),
@@ -48,13 +51,18 @@ def print_json(value: Any) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
-    """Only the last column folds."""
+    """Only the last column folds. With no room for that, the terminal wraps whole rows: an id is never cut."""
+    cells = [[cell if isinstance(cell, Text) else plain(cell) for cell in row] for row in rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(map(plain, headers), *cells, strict=True)]
+    before_last = sum(width + _GAP for width in widths[:-1])
+    fits = before_last + min(widths[-1], _NARROWEST_FOLD) <= out.width
     table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
     for position, header in enumerate(headers, 1):
         table.add_column(header, no_wrap=position < len(headers), overflow="fold")
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
-    for line in out.render_lines(table, pad=False):
+    for row in cells:
+        table.add_row(*row)
+    room = out.options.update_width(out.width if fits else before_last + widths[-1])
+    for line in out.render_lines(table, room, pad=False):
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()
         out.print(text, soft_wrap=True)

@@ -1,0 +1,110 @@
+"""The commands: what they print, and how they exit."""
+
+import io
+import json
+
+import pytest
+from click.testing import CliRunner
+from rich.console import Console
+
+from server.cli import main, output
+from tests.support.world import tool
+
+ESCAPES = "\x1b[2J[red]\u202e"
+
+
+@pytest.fixture
+def shop(world):
+    shop = world.mock(
+        "shop",
+        tool("get_order", description=f"Look up an order{ESCAPES}. More words."),
+        tool("note", "read", {"text": f"one\ntwo{ESCAPES}"}),
+        tool("refund", "write", fields={"amount": "number", "why": "string"}),
+    )
+    world.configure(rules=[{"id": "cap", "tools": ["shop__refund"], "when": "args.amount > 100", "effect": "deny"}])
+    return shop
+
+
+def here(world, *words):
+    """Runs a command that starts no server in this process, which saves a second."""
+    return CliRunner().invoke(main, [*words, "--config", str(world.config)], catch_exceptions=False)
+
+
+def objects(world, *words):
+    return [json.loads(line) for line in here(world, *words, "--json").stdout.splitlines()]
+
+
+def is_inert(ran):
+    return not {"\x1b", "\u202e"} & set(ran.stdout + ran.stderr)
+
+
+def test_tools_shows_the_catalog_or_a_shortlist(world, shop):
+    ran = world.run("tools")
+    rows = [line.split()[:2] for line in ran.stdout.splitlines()]
+    assert rows == [["tool", "risk"], ["shop__get_order", "read"], ["shop__note", "read"], ["shop__refund", "write"]]
+    assert (ran.returncode, is_inert(ran), "[red]" in ran.stdout) == (0, True, True)
+    best = world.lines("tools", "refund")[0]
+    assert (best["name"], best["call_with"]) == ("shop__refund", "call_write_tool")
+
+
+def test_a_dry_run_decides_but_neither_sends_nor_records(world, shop):
+    asked = world.run("call", "shop__refund", '{"amount": 5}', "--dry-run")
+    assert (asked.returncode, "confirm" in asked.stdout, '{"amount": 5}' in asked.stdout) == (0, True, True)
+    denied = world.run("call", "shop__refund", '{"amount": 500}', "--dry-run", "--json")
+    assert (denied.returncode, json.loads(denied.stdout)["error"]["code"]) == (1, "policy_denied")
+    assert (shop.received(), objects(world, "log")) == ([], [])
+
+
+def test_call_asks_on_the_terminal_and_log_tells_of_it(world, shop):
+    read = world.run("call", "shop__note")
+    assert (read.returncode, read.stdout.startswith("one\ntwo"), is_inert(read)) == (0, True, True)
+    declined = world.run("call", "shop__refund", '{"amount": 5}', input="\n")
+    assert (declined.returncode, declined.stdout, "user_declined" in declined.stderr) == (1, "", True)
+    (sent,) = world.lines("call", "shop__refund", '{"amount": 6}', input="y\n")
+    assert (sent["ok"], sent["outcome"], shop.effects("refund")) == (True, "succeeded", [{"amount": 6}])
+
+    entries = objects(world, "log")
+    assert [each["code"] or each["outcome"] for each in entries] == ["succeeded", "user_declined", "succeeded"]
+    promised = "call_id time tenant principal tool outcome code proposal checks command receipt trace_id"
+    assert set(promised.split()) <= set(entries[-1])
+    story = here(world, "log", sent["call_id"]).stdout.lower()
+    assert all(part in story for part in ("proposal", "checks", "command", "receipt"))
+
+
+def test_a_call_that_nobody_answers_waits_for_approve_or_deny(world, shop):
+    (waiting,) = world.lines("call", "shop__refund", json.dumps({"amount": 5, "why": ESCAPES}))
+    approval = waiting["error"]["approval_id"]
+    listed = here(world, "approvals")
+    assert (listed.exit_code, approval in listed.stdout, is_inert(listed)) == (0, True, True)
+    assert [each["approval_id"] for each in objects(world, "deny", approval)] == [approval]
+    assert (here(world, "approve", approval, "--yes").exit_code, shop.received()) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "said"),
+    [
+        (["call", "shop__note", "{amount: 5}"], 2, "not valid JSON"),
+        (["call"], 2, "Missing argument"),
+        (["log", "--since", "soon"], 2, "an age such as"),
+        (["nothing"], 2, "No such command"),
+        (["approve", "none", "--yes"], 1, "none"),
+        (["deny", "none"], 1, "none"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_its_exit_code(world, words, code, said):
+    ran = here(world.configure(), *words)
+    assert (ran.exit_code, ran.stdout, said in ran.stderr) == (code, "", True)
+
+
+@pytest.mark.parametrize("command", ["serve", "tools", "call x", "approvals", "approve x", "deny x", "log"])
+def test_a_missing_config_is_exit_2(tmp_path, command):
+    ran = CliRunner().invoke(main, [*command.split(), "--config", str(tmp_path / "none.yaml")])
+    assert (ran.exit_code, "no such file" in ran.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("width", [30, 80, 200])
+def test_a_table_loses_nothing_in_a_narrow_terminal(monkeypatch, width):
+    monkeypatch.setattr(output, "out", Console(file=io.StringIO(), width=width))
+    row = ["2026-03-01 09:30:00", "call_0123456789abcdef", "user-1", "github__create_pull_request_review", "refused"]
+    output.print_table(["time", "call", "principal", "tool", "outcome"], [row])
+    assert all(cell in output.out.file.getvalue() for cell in row)

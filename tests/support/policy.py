@@ -1,0 +1,36 @@
+"""The checks without a broker: a config and some tool definitions in, decisions out."""
+
+from broker.call import Proposal
+from broker.checks import decide
+from broker.decision import Circumstances, Policy
+from broker.settings import Settings
+from catalog.inventory import Catalog, Source, View
+from catalog.listing import Listing, sift
+
+
+class Gate:
+    """`tools_listed` are the definitions of one server, `shop`; `sections` are the config's."""
+
+    def __init__(self, *tools_listed, trust_annotations=True, **sections):
+        base = {"state_dir": "/nowhere", "principal": {"id": "user-1"}, "servers": {}}
+        settings = Settings.model_validate(base | sections)
+        source = Source(Listing(*sift(tools_listed, {})), trust_annotations)
+        tenant = settings.tenant(settings.principal.tenant)
+        self.view = View(Catalog({"shop": source}, settings.tools, tenant, settings.environment), settings.principal)
+        self.policy = Policy(self.view, settings)
+
+    def decide(self, name, arguments=None, route="direct", **moment):
+        proposal = Proposal(name, {} if arguments is None else arguments, self.view.principal, route)
+        return decide(proposal, self.policy, Circumstances("call_1", "key_1", **moment))
+
+    def answer(self, *call, **options):
+        """The code of the refusal, else "allow" or "confirm"."""
+        decision = self.decide(*call, **options)
+        return decision.refusal.code if decision.refusal else decision.effect
+
+    def error(self, *call, **options):
+        return self.decide(*call, **options).refusal.plain()
+
+    @property
+    def visible(self):
+        return [contract.tool for contract in self.view.visible]
