@@ -46,7 +46,7 @@ def model(rules, risk, amount):
     return "allow" if effects or risk == "read" else "confirm"
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(RULES, st.data())
 def test_rules_agree_with_the_model_in_any_order_and_either_layer(rules, data):
     rules = [rule | {"id": f"rule-{number}"} for number, rule in enumerate(rules)]

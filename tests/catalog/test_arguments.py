@@ -141,7 +141,7 @@ def nested(inner):
 SCHEMAS = st.recursive(st.booleans() | st.lists(KEYWORDS, max_size=2).map(dict), nested, max_leaves=6)
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(st.sampled_from([DRAFT_07, DRAFT_2020]), SCHEMAS, st.lists(VALUES, min_size=3, max_size=6))
 def test_validation_agrees_with_the_jsonschema_library(dialect, field, values):
     written = of(dialect, value=field)

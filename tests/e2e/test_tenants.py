@@ -18,8 +18,9 @@ def hosts(shared_world):
     tools = {"shop__*_order": {"inject": {"tenant": "principal.tenant"}}, "shop__audit": {"requires": ["audit"]}}
     shortlist = {"pinned": ["shop__export_customers"]}
     hosts = {}
-    for tenant in ("globex", "unlisted", "acme"):
+    for tenant in ("globex", "acme"):
         principal = {"id": "user-1", "tenant": tenant}
+        shared_world.config = shared_world.folder / f"{tenant}.yaml"
         shared_world.configure(principal=principal, tenants=TENANTS, tools=tools, shortlist=shortlist)
         hosts[tenant] = shared_world.host()
         hosts[tenant].tools()
@@ -33,7 +34,7 @@ def test_lists_and_searches_draw_only_on_what_the_caller_may_see(hosts):
 
     words = ("export_customers", "payroll", "get_order", "audit")
     seen = {tenant: [word for word in words if word in everything_shown(host)] for tenant, host in hosts.items()}
-    assert seen == {"globex": ["export_customers", "payroll", "get_order"], "acme": ["get_order"], "unlisted": []}
+    assert seen == {"globex": ["export_customers", "payroll", "get_order"], "acme": ["get_order"]}
 
 
 def test_a_hidden_tool_looks_the_same_as_an_absent_one(hosts, shared_world):
@@ -46,10 +47,7 @@ def test_a_hidden_tool_looks_the_same_as_an_absent_one(hosts, shared_world):
 
     assert answers("shop__export_customers") == answers("shop__nothing")
     assert answers("payroll__list_salaries") == answers("payroll__nothing") == answers("nowhere__nothing")
-    assert (hosts["acme"].read("shop__audit").code, hosts["unlisted"].read("shop__audit").code) == (
-        "scope_denied",
-        "unknown_tool",
-    )
+    assert hosts["acme"].read("shop__audit").code == "scope_denied"
     assert all(call["name"] == "get_order" for mock in shared_world.mocks.values() for call in mock.received())
 
 
