@@ -63,9 +63,10 @@ async def reconcile(broker: Broker, entry: Entry, session: Session, operation: O
     contract = policy.view.catalog.contract(entry.tool)
     if contract is None or (how := contract.settings.reconcile) is None:
         return entry
-    # A masked value is left out, so that an expression which needs it fails instead of judging the mask.
-    arguments = {name: value for name, value in entry.command["arguments"].items() if MASK not in compact(value)}
-    scope = call_scope(contract, arguments, policy, Circumstances(entry.call_id, entry.command["key"]))
+    scope = call_scope(contract, entry.command["arguments"], policy, Circumstances(entry.call_id, entry.command["key"]))
+    # A masked value is left out, so that an expression which needs it fails instead of judging the mask or a default.
+    arguments = {name: value for name, value in scope.variables["args"].items() if MASK not in compact(value)}
+    scope = Scope({**scope.variables, "args": arguments})
     with suppress(EvaluationError):
         asked_at = time.time()
         finding = await look_up(broker, propose(how, "reconcile", principal, scope), session, operation)

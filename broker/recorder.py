@@ -15,6 +15,7 @@ from broker.errors import LedgerUnavailable
 from broker.record import Entry, ShortlistRecord
 from broker.seal import Seal
 from broker.settings import Settings
+from catalog.settings import ToolSettings
 
 if TYPE_CHECKING:
     from broker.ledger.store import Ledger
@@ -87,7 +88,10 @@ class Recorder:
 
     async def _prune(self) -> None:
         days = self.settings.ledger.retention_days
-        before = time.time() - days * 86400
+        layers = (self.settings.tools, *(tenant.tools for tenant in (self.settings.tenants or {}).values()))
+        # The repeat check can only find what is still there.
+        windows = [each.repeat_window for layer in layers for each in (*layer.values(), ToolSettings())]
+        before = time.time() - max(days * 86400, *windows)
         place = 0 if days else None
         while place is not None:
             place = await self.run(lambda ledger, after=place: ledger.retention.prune(before, after))  # type: ignore[misc]
@@ -128,11 +132,12 @@ class Recorder:
         notes = [self._notes[index] for index in range(len(self._notes))]
         if not notes:
             return
-        entries = [
-            each
-            for each in notes
-            if isinstance(each, Entry) and not (self._in_doubt(each) and ledger.entries.get(each.call_id))
-        ]
+        # A call can be noted again when the ledger fails under it. Both at once could never be written.
+        first: dict[str, Entry] = {}
+        for note in notes:
+            if isinstance(note, Entry):
+                first.setdefault(note.call_id, note)
+        entries = [each for each in first.values() if not (self._in_doubt(each) and ledger.entries.get(each.call_id))]
         searches = [
             each
             for each in notes

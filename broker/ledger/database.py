@@ -1,6 +1,7 @@
 """One connection to the ledger's database: opening it, migrating it, and transactions."""
 
 import logging
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,6 +26,7 @@ class Database:
         self.path = state_dir / "ledger.db"
         self._open: Connection | None = None
         self._head: Row | None = None
+        self._file: os.stat_result
 
     @property
     def head(self) -> Row:
@@ -52,6 +54,9 @@ class Database:
             yield
             return
         with self._guarded() as connection, _transaction(connection):
+            # SQLite would go on writing to a file that was removed, where nobody else could see it.
+            if not os.path.samestat(self._file, self.path.stat()):
+                raise OSError("it was replaced while in use")
             try:
                 self._head = self.row(_LOCK_HEAD)
                 if self._head is None:
@@ -99,6 +104,10 @@ class Database:
         with FileLock(self.path.with_name("ledger.lock"), timeout=3 * LOCK_WAIT, mode=0o600):
             if not self.path.exists():
                 self.path.touch(mode=0o600)
+            elif not self.path.stat().st_size and self.path.with_name("ledger.key").exists():
+                # The key is made after the tables. SQLite would take an emptied file for a new database.
+                raise self.damaged("it is empty. Restore it, or remove it to start a new one")
+            self._file = self.path.stat()
             connection = engine.connect()
             try:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
@@ -116,13 +125,16 @@ class Database:
             return
         if revision is not None and revision > tables.REVISION:
             raise LedgerUnavailable(f"The ledger {self.path} has format {revision}. It needs a newer Toolkeeper.")
-        from alembic import command, config  # Slow to import, and needed once for each format.
+        from alembic import command, config, util  # Slow to import, and needed once for each format.
 
         logging.getLogger("alembic").setLevel(logging.WARNING)
         alembic = config.Config(attributes={"connection": connection})
         alembic.set_main_option("script_location", "broker.ledger:migrations")
-        with _transaction(connection):
-            command.upgrade(alembic, "head")
+        try:
+            with _transaction(connection):
+                command.upgrade(alembic, "head")
+        except util.CommandError as error:
+            raise self.damaged(f"its format {revision} is not known") from error
 
 
 @contextmanager

@@ -95,6 +95,10 @@ class Entries:
     def get(self, call_id: str) -> Entry | None:
         return _optional(self._database.row(_BY_ID, {"call_id": call_id}))
 
+    def intact(self, call_id: str) -> bool:
+        row = self._database.row(_BY_ID, {"call_id": call_id})
+        return row is not None and self._chain.intact(row)
+
     def sent_under(self, request_key: str) -> Entry | None:
         rows = self._database.rows(_SENT_UNDER_KEY, {"key": request_key})
         # A command that never left does not use its key up.
@@ -135,6 +139,8 @@ def _stored(values: Row, holder: str | None) -> Row:
 def _entry(row: Row) -> Entry:
     try:
         parsed = {name: json.loads(row[name]) for name in _DOCUMENTS if row[name] is not None}
+        if not all(isinstance(document, dict) for document in parsed.values()):
+            raise TypeError("not an object")
         parsed["outcome"] = Outcome(row["outcome"])
         return Entry(**{name: row[name] for name in _FIELDS} | parsed)
     except (ValueError, TypeError) as error:

@@ -26,8 +26,8 @@ class Holders:
     def alive(self, process: str) -> bool:
         if process in self._held:
             return True
-        lock = self._lock(process)
         try:
+            lock = self._lock(process)
             lock.acquire(blocking=False)
         except (Timeout, OSError):
             return True

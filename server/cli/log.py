@@ -112,6 +112,10 @@ def _one(ledger: Ledger, wanted: str, config: Config, as_json: bool) -> None:
     if found is None or _viewer(config) not in (None, (found.tenant,)):
         err.print(f"There is no call or shortlist {wanted}.")
         sys.exit(1)
+    if isinstance(found, Entry) and not ledger.entries.intact(wanted):
+        print_json(found.plain())
+        err.print("This entry does not match its signature. Run `toolkeeper log --verify`.")
+        sys.exit(1)
     if as_json:
         print_json(found.plain())
     elif isinstance(found, Entry):
