@@ -1,0 +1,259 @@
+"""The ledger by itself. Every test reaches it through `settings`, so that another database needs only that fixture."""
+
+import asyncio
+import json
+import time
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+from sqlalchemy import delete, text, update
+
+from broker.errors import LedgerUnavailable, NotDecidable
+from broker.ledger import chain
+from broker.ledger.entries import Filter
+from broker.ledger.store import Ledger
+from broker.ledger.tables import REVISION, calls, head, metadata
+from broker.outcomes import FINAL, MOVES, Outcome
+from broker.record import Entry
+from broker.recorder import Recorder
+from broker.results.stacks import REMOVED, without_stacks
+from catalog.principal import Principal
+from catalog.settings import ToolSettings
+from server.cli import main
+from server.config import load_config
+
+DAY = 86400
+
+
+@pytest.fixture
+def settings(world):
+    return load_config(world.configure().config)
+
+
+@pytest.fixture
+def ledger(settings):
+    with closing(Ledger(settings)) as ledger:
+        yield ledger
+
+
+@pytest.fixture
+def log(world, settings):
+    def run(*words):
+        return CliRunner().invoke(main, ["log", *words, "--config", str(world.config)], catch_exceptions=False)
+
+    return run
+
+
+def entry(call_id, outcome=Outcome.SUCCEEDED, age=0, **more):
+    fields = {"owner": "o", "tenant": None, "principal": "user-1", "tool": "shop__pay", "code": None} | more
+    checks = {"decision": "allow", "risk": "write", "passed": [], "rules": []}
+    return Entry(call_id, time.time() - age, outcome=outcome, proposal={"route": "direct"}, checks=checks, **fields)
+
+
+def change(ledger, *statements):
+    for statement in statements:
+        ledger.database.change(statement)
+
+
+def edit(call_id, **values):
+    return update(calls).where(calls.c.call_id == call_id).values(values)
+
+
+def remove(*call_ids):
+    return delete(calls).where(calls.c.call_id.in_(call_ids))
+
+
+def kept(ledger, wanted=None):
+    return [each.call_id for each in ledger.entries.search(wanted)]
+
+
+def prune(ledger, before):
+    place = 0
+    while place is not None:
+        place = ledger.retention.prune(before, place)
+
+
+def test_the_migrations_build_the_tables_that_the_code_expects(ledger):
+    with ledger.database._guarded() as connection:
+        context = MigrationContext.configure(connection, opts={"compare_type": True})
+        assert (context.get_current_revision(), compare_metadata(context, metadata)) == (REVISION, [])
+
+
+def test_every_column_is_signed(ledger):
+    ledger.entries.append(entry("a"))
+    (row,) = ledger.chain.page(0)
+    assert ledger.chain.intact(row)
+    assert [name for name in row if ledger.chain.intact(row | {name: "other"})] == []
+
+
+@pytest.mark.parametrize("revision", ["9999", "0000"])
+def test_a_format_that_is_not_known_is_left_alone(settings, ledger, revision):
+    change(ledger, text("UPDATE alembic_version SET version_num = :revision").bindparams(revision=revision))
+    with pytest.raises(LedgerUnavailable, match=revision), closing(Ledger(settings)) as other:
+        other.entries.get("a")
+
+
+def test_a_lost_key_is_not_replaced(settings, ledger):
+    ledger.entries.append(entry("a"))
+    (settings.state_dir / "ledger.key").unlink()
+    with pytest.raises(LedgerUnavailable, match="key"):
+        Ledger(settings)
+
+
+@pytest.mark.xfail(strict=True, reason="the key is taken as it is, and then no repeat is recognised")
+def test_an_emptied_key_is_not_used(settings, ledger):
+    ledger.entries.append(entry("a"))
+    (settings.state_dir / "ledger.key").write_bytes(b"")
+    with pytest.raises(LedgerUnavailable, match="key"), closing(Ledger(settings)) as other:
+        other.entries.append(entry("b"))
+
+
+def test_an_entry_makes_only_legal_moves(ledger):
+    for start in Outcome:
+        for end in Outcome:
+            ledger.entries.append(entry(f"{start}-{end}", start))
+            ledger.entries.move(f"{start}-{end}", end)
+            assert ledger.entries.get(f"{start}-{end}").outcome == (end if end in MOVES[start] else start)
+    assert ledger.chain.verify() == (len(Outcome) ** 2, [])
+
+
+def test_another_tenant_cannot_settle_a_call(ledger):
+    ledger.entries.append(entry("a", Outcome.UNKNOWN, tenant="acme"))
+    with pytest.raises(NotDecidable, match="no call a"):
+        ledger.writes.resolve("a", Outcome.FAILED, Principal(id="user-1", tenant="other"))
+
+
+TAMPERING = {
+    "edited": ([edit("b", principal="user-2")], "b"),
+    "last edited": ([edit("d", outcome="failed")], "d"),
+    "no longer JSON": ([edit("b", checks="{")], "b"),
+    "first removed": ([remove("a")], "b"),
+    "removed": ([remove("b")], "c"),
+    "removed and relinked": ([remove("b"), edit("c", previous="a")], "c"),
+    "last removed": ([remove("d")], "d"),
+    "last removed, head moved": ([remove("d"), update(head).values(seq=3, call_id="c")], None),
+    "all removed": ([delete(calls)], "d"),
+    "reordered": ([edit("b", seq=0), edit("c", seq=2), edit("b", seq=3)], "c"),
+}
+
+
+@pytest.mark.parametrize("kind", TAMPERING)
+def test_tampering_is_found_and_later_use_does_not_hide_it(ledger, log, kind):
+    statements, culprit = TAMPERING[kind]
+    ledger.entries.append(*(entry(name, age=DAY) for name in "abcd"))
+    assert log("--verify").exit_code == 0
+    change(ledger, *statements)
+    ran = log("--verify", "--json")
+    assert (ran.exit_code, json.loads(ran.stdout)["faults"][0]["call_id"]) == (1, culprit)
+
+    prune(ledger, time.time())
+    assert ledger.chain.verify()[1]
+    ledger.entries.append(entry("e", age=DAY))
+    prune(ledger, time.time())
+    assert ledger.chain.verify()[1]
+
+
+def test_settling_an_edited_entry_does_not_sign_the_edit(ledger):
+    ledger.entries.append(entry("a", Outcome.UNKNOWN))
+    change(ledger, edit("a", principal="user-2"))
+    ledger.entries.move("a", Outcome.SUCCEEDED)
+    assert [fault.call_id for fault in ledger.chain.verify()[1]] == ["a"]
+
+
+@pytest.mark.parametrize("values", [{"principal": "user-2"}, {"checks": "{}"}, {"proposal": "[]"}, {"receipt": "{"}])
+def test_the_story_of_an_edited_entry_is_not_told_as_true(ledger, log, values):
+    ledger.entries.append(entry("a"))
+    assert log("a").exit_code == 0
+    change(ledger, edit("a", **values))
+    ran = log("a")
+    assert (ran.exit_code, "--verify" in ran.stderr) == (1, True)
+    assert log().exit_code in (0, 1)
+
+
+def test_retention_keeps_the_chain_valid_and_every_unfinished_call(ledger, monkeypatch):
+    monkeypatch.setattr(chain, "_PAGE", chain._PAGE.limit(3))
+    history = []
+
+    @given(st.lists(st.sampled_from([*FINAL, *Outcome]).map(Outcome), max_size=9), st.integers(0, 2))
+    def check(outcomes, recent):
+        old = [entry(f"{len(history)}-{n}", outcome, age=2 * DAY) for n, outcome in enumerate(outcomes)]
+        new = [entry(f"{len(history)}-new-{n}") for n in range(recent)]
+        history.append(old)
+        change(ledger, delete(calls), update(head).values(seq=0, call_id=None, signature=None))
+        for each in old + new:
+            ledger.entries.append(each)
+        prune(ledger, time.time() - DAY)
+        wanted = [each.call_id for each in old if each.outcome not in FINAL] + [each.call_id for each in new]
+        assert (kept(ledger), ledger.chain.verify()[1]) == (wanted, [])
+        ledger.entries.append(entry("next"))
+        assert ledger.chain.verify()[1] == []
+
+    check()
+
+
+@pytest.mark.anyio
+async def test_retention_never_cuts_a_repeat_window_short(settings, ledger):
+    ledger.entries.append(entry("a", age=400 * DAY), entry("b", age=100 * DAY))
+    recorder = Recorder(settings.model_copy(update={"tools": {"shop__pay": ToolSettings(repeat_window=365 * DAY)}}))
+    tidying = asyncio.ensure_future(recorder.keep_tidy())
+    async with asyncio.timeout(30):
+        while "a" in kept(ledger):
+            await asyncio.sleep(0.01)
+    tidying.cancel()
+    await recorder.close()
+    assert kept(ledger) == ["b"]
+
+
+@pytest.mark.anyio
+async def test_a_call_noted_twice_does_not_block_the_record(settings, ledger):
+    recorder = Recorder(settings)
+    recorder.note(entry("a", Outcome.REFUSED, code="already_sent"))
+    recorder.note(entry("a", Outcome.REFUSED, code="ledger_unavailable"))
+    recorder.note(entry("b"))
+    await recorder.close()
+    assert kept(ledger) == ["a", "b"]
+
+
+def test_filters(ledger, log):
+    ledger.entries.append(
+        entry("a", age=3 * DAY),
+        entry("b", Outcome.FAILED, age=DAY + 60, tool="books__add"),
+        entry("c", Outcome.UNKNOWN, principal="user-2"),
+    )
+    for words, wanted in {
+        "--tool shop__*": "ac",
+        "--outcome failed --outcome unknown": "bc",
+        "--principal user-2": "c",
+        "--since 2d": "bc",
+        "--until 1d": "ab",
+        "--since 2d --until 1d": "b",
+        "--last 2": "bc",
+        "--tool shop__pay --outcome failed": "",
+    }.items():
+        lines = log(*words.split(), "--json").stdout.splitlines()
+        assert "".join(json.loads(line)["call_id"] for line in lines) == wanted, words
+
+
+def test_a_search_reads_past_its_first_page(ledger):
+    ledger.entries.append(*(entry(str(n), tool=f"shop__{n % 600}") for n in range(1201)))
+    assert kept(ledger, Filter(tool="shop__0")) == ["0", "600", "1200"]
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        'Traceback (most recent call last):\n  File "/srv/a.py", line 1, in f\n    g()',
+        "    at pay (/srv/a.js:1:2)\n    at async Promise.all (index 0)",
+        "\tat com.shop.Pay.run(Pay.java:12)\n\t... 3 more",
+        "   at Shop.Pay() in C:\\srv\\Pay.cs:line 4",
+        "goroutine 1 [running]:\nmain.pay()\n\t/srv/main.go:5 +0x1d",
+        "#0 /srv/a.php(3): pay()\n#1 {main}",
+    ],
+)
+def test_a_stack_trace_goes_and_its_message_stays(frames):
+    assert without_stacks(f"no funds\n{frames}\nat noon, try again") == f"no funds\n{REMOVED}\nat noon, try again"
