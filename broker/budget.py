@@ -54,11 +54,14 @@ class Windows:
 
 class Budget:
     def __init__(self) -> None:
+        self.in_flight = 0
         self._calls = Windows()
         self._failures = Windows()
 
     def spend(self, proposal: Proposal, contract: Contract | None, limits: Limits) -> Refusal | None:
         """Counts a call, or says why it does not fit."""
+        if 0 < limits.calls_in_flight <= self.in_flight:
+            return Refusal.until("rate_limited", f"The limit is {limits.calls_in_flight} calls at once.", 1)
         if wait := self._calls.wait(None, limits.calls_per_minute):
             return Refusal.until("rate_limited", f"The limit is {limits.calls_per_minute} calls a minute.", wait)
         if self._failures and (wait := self._failures.wait(_sameness(proposal), limits.same_failures)):
@@ -70,6 +73,7 @@ class Budget:
                 return Refusal.until("rate_limited", f"The limit for {contract.name} is {rate} calls a minute.", wait)
             self._calls.add(contract.name, rate)
         self._calls.add(None, limits.calls_per_minute)
+        self.in_flight += 1
         return None
 
     def not_sent(self, contract: Contract) -> None:

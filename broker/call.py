@@ -29,6 +29,8 @@ class Proposal:
     idempotency_key: str | None = None
     parent: str | None = None
     """For a look-up, the call that it serves."""
+    method: str = "tools/call"
+    """Anything else is for a server's resources or prompts."""
     faults: Mapping[str, str] = field(default_factory=dict)
     """What is wrong with the request around the arguments."""
 
@@ -44,6 +46,14 @@ class Command:
     arguments: Object
     scope: Scope
     """What the checks saw, for the conditions that judge the answer."""
+    method: str = "tools/call"
+
+    def params(self) -> Object:
+        if self.method == "tools/call":
+            return {"name": self.contract.tool, "arguments": self.arguments}
+        # Rules read `uri` or `name` whatever the method, but a completion carries them inside its `ref`.
+        for_rules_only = ("uri", "name") if self.method == "completion/complete" else ()
+        return {key: value for key, value in self.arguments.items() if key not in for_rules_only}
 
 
 @dataclass(frozen=True)
@@ -54,5 +64,7 @@ class Receipt:
     failure: Refusal | None = None
     attempts: int = 1
     warnings: tuple[str, ...] = ()
+    misfit: bool = False
+    """A success whose result does not fit the tool's `outputSchema`."""
     in_doubt_for: float = 0
     """For how long the server may still be at work, so that finding no effect proves nothing."""

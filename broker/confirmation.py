@@ -15,6 +15,7 @@ from broker.question import read_answer
 from broker.record import Approval, ApprovalState
 from broker.results.reply import Form
 from broker.seal import Seal
+from broker.telemetry.spans import Operation
 from catalog.values import Object
 
 FORM_KEY = "confirm"
@@ -28,6 +29,12 @@ class FormReturn:
 
     state: str
     responses: Object
+
+
+def trace_of(state: str) -> Object:
+    """The trace context that a form's state carries, so that both requests of one call share a trace."""
+    parts = state.split(".")
+    return {"traceparent": parts[1]} if len(parts) == 3 else {}
 
 
 def approval_required(approval: Approval) -> Refusal:
@@ -52,6 +59,7 @@ class Confirmation:
     broker: Broker
     proposal: Proposal
     host: Host
+    operation: Operation
 
     async def ask(self, approval: Approval) -> Form | None:
         """Returns once the approval is no longer pending, or with a form that the host is to send back."""
@@ -62,7 +70,7 @@ class Confirmation:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._decided(approval), settings.wait)
         elif self.host.stateless:
-            state = self._state(await self.broker.recorder.seal(), approval.approval_id)
+            state = self._state(await self.broker.recorder.seal(), approval.approval_id, self.operation.carrier())
             return Form(approval.call_id, approval.question.tool, state, {FORM_KEY: approval.question.form()})
         else:
             await self._ask_in_form(approval)
@@ -72,7 +80,7 @@ class Confirmation:
     async def resume(self, returned: FormReturn) -> Approval:
         """The approval that a returned form belongs to."""
         approval_id = returned.state.partition(".")[0]
-        expected = self._state(await self.broker.recorder.seal(), approval_id)
+        expected = self._state(await self.broker.recorder.seal(), approval_id, trace_of(returned.state))
         genuine = hmac.compare_digest(expected.encode(), returned.state.encode())
         approval = await self.broker.recorder.run(lambda ledger: ledger.approvals.get(approval_id)) if genuine else None
         if approval is None or approval.state_at(time.time()) == ApprovalState.LAPSED:
@@ -85,9 +93,10 @@ class Confirmation:
             await self._record(approval, returned.responses[FORM_KEY])
             await self._require_answer(approval)
 
-    def _state(self, seal: Seal, approval_id: str) -> str:
-        call = [approval_id, self.proposal.principal.key, self.proposal.name, self.proposal.arguments]
-        return f"{approval_id}.{seal.fingerprint('form', call)}"
+    def _state(self, seal: Seal, approval_id: str, trace: Object) -> str:
+        opening = f"{approval_id}.{trace.get('traceparent', '')}"
+        call = [opening, self.proposal.principal.key, self.proposal.name, self.proposal.arguments]
+        return f"{opening}.{seal.fingerprint('form', call)}"
 
     async def _ask_in_form(self, approval: Approval) -> None:
         form = asyncio.ensure_future(self.host.confirm(approval.question))

@@ -10,6 +10,7 @@ from broker.call import Command, Proposal
 from broker.errors import Refusal
 from broker.rules import Rule, Verdict, covering
 from broker.settings import Settings
+from broker.upstream.settings import ServerSettings
 from catalog.contract import Contract
 from catalog.expressions import Scope
 from catalog.inventory import View
@@ -26,6 +27,9 @@ class Policy:
     settings: Settings
     _rules: dict[str, tuple[Rule, ...]] = field(default_factory=dict)
 
+    def server(self, name: str) -> ServerSettings:
+        return self.settings.servers[name]
+
     def rules(self, contract: Contract) -> tuple[Rule, ...]:
         if contract.name not in self._rules:
             tenant = self.settings.tenant(self.view.principal.tenant)
@@ -40,6 +44,8 @@ class Finding:
     call_id: str
     value: Any = None
     problem: str | None = None
+    transient: bool = True
+    """Whether the problem may pass by itself."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,7 @@ class Decision:
     intent: Object | None = None
     """What makes two calls identical: the arguments with every default, before injection."""
     defaults: Object = field(default_factory=dict)
+    repairs: list[str] = field(default_factory=list)
     passed: list[str] = field(default_factory=list)
     lookups: dict[str, Proposal] = field(default_factory=dict)
     verdict: Verdict | None = None
@@ -135,7 +142,15 @@ class Decision:
         if not self.cleared:
             raise ValueError("only a call that passed every check becomes a command")
         moment = self.circumstances
-        return Command(moment.call_id, moment.key, self.proposal.principal, self.contract, self.arguments, self.scope())
+        return Command(
+            moment.call_id,
+            moment.key,
+            self.proposal.principal,
+            self.contract,
+            self.arguments,
+            self.scope(),
+            self.proposal.method,
+        )
 
 
 def call_scope(contract: Contract, arguments: Object, policy: Policy, moment: Circumstances) -> Scope:

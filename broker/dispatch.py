@@ -2,8 +2,8 @@
 
 import asyncio
 import random
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from mcp.shared.exceptions import MCPError
@@ -38,14 +38,31 @@ class Flight:
     turn: Turn = field(default_factory=Turn)
     request_id: int | None = None
     clock: asyncio.Timeout | None = None
+    _questions: int = 0
 
     def sent(self, request_id: int) -> None:
         self.request_id = request_id
 
     def progressed(self, params: Object) -> None:
-        if self.clock and not self.clock.expired():
-            self.clock.reschedule(asyncio.get_running_loop().time() + self.command.contract.settings.timeout)
+        self._restart_clock()
+        if self.clock:
             self.host.tell("notifications/progress", params)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.turn.give_up()
+        self._questions += 1
+        self._restart_clock()
+        try:
+            yield
+        finally:
+            self._questions -= 1
+            self._restart_clock()
+
+    def _restart_clock(self) -> None:
+        if self.clock and not self.clock.expired():
+            deadline = asyncio.get_running_loop().time() + self.command.contract.settings.timeout
+            self.clock.reschedule(None if self._questions else deadline)
 
 
 @dataclass(frozen=True)
@@ -134,7 +151,7 @@ class Dispatcher:
     async def _exchange(self, flight: Flight, connection: Connection) -> _Attempt:
         command, contract = flight.command, flight.command.contract
         span = flight.operation.child(
-            "tools/call",
+            command.method,
             {
                 "mcp.protocol.version": connection.version,
                 "network.transport": connection.channel.transport,
@@ -144,10 +161,11 @@ class Dispatcher:
                 "error.type": "cancelled",
             },
         )
-        span.name_tool(contract.tool)
-        params = {"name": contract.tool, "arguments": command.arguments, "_meta": span.carrier()}
+        if contract.is_tool:
+            span.name_tool(contract.tool)
+        params = command.params() | {"_meta": span.carrier()}
         try:
-            result = await connection.request("tools/call", params, flight, contract.definition["inputSchema"])
+            result = await connection.request(command.method, params, flight, contract.definition["inputSchema"])
             span.attributes["error.type"] = "tool_error" if result.get("isError") else None
             return _Attempt(classify.of_result(command, result))
         except MCPError as error:

@@ -29,6 +29,9 @@ from broker.telemetry.spans import Operation
 from catalog.names import server_of
 from catalog.values import shorten
 
+# The others complete what a person types, or ask to hear of changes.
+_CALLS_PROPER = ("tools/call", "resources/read", "prompts/get")
+
 
 def ledger_unavailable(error: Exception | None = None) -> Refusal:
     message = "The ledger cannot take this call, so it was not sent. Toolkeeper's log says why."
@@ -43,7 +46,7 @@ class Call:
         self._session = session
         self._host = host
         self._operation = operation
-        self._confirmation = Confirmation(broker, proposal, host)
+        self._confirmation = Confirmation(broker, proposal, host, operation)
         self._moment = Circumstances(new_id("call"), new_id("key"))
         undecided = Decision(proposal, broker.fleet.policy(proposal.principal), self._moment)
         self._scribe = Scribe(undecided, broker.secrets, session.id, operation.trace_id)
@@ -64,6 +67,8 @@ class Call:
             if not self._sent:
                 self._refused(Refusal("cancelled", "The host cancelled the call before it was sent."))
             raise
+        finally:
+            self._session.budget.in_flight -= self._charged
         self._account_for(answer)
         return answer
 
@@ -118,6 +123,10 @@ class Call:
                 if decision.refusal:
                     return _refusal_of(decision)
                 command = decision.command()
+                if decision.confirm_reasons and command.method not in _CALLS_PROPER:
+                    return Refuse(
+                        Refusal("policy_denied", "A rule asks for a person, and this request cannot wait for one.")
+                    )
                 if decision.contract.is_read and not decision.confirm_reasons and not self._waiting_on:
                     return await self._send_read(command)
                 claim = await self._claim(decision, command)
@@ -186,7 +195,7 @@ class Call:
 
     def _turn(self, decision: Decision) -> Turn:
         contract = decision.contract
-        server = decision.policy.settings.servers[contract.server]
+        server = decision.policy.server(contract.server)
         return Turn(None if contract.is_read or server.parallel_writes else self._session.write_queues[contract.server])
 
     # The ledger
@@ -235,7 +244,7 @@ class Call:
             raise ledger_unavailable()
 
         def record(receipt: Receipt) -> Receipt:
-            cleaned = clean(receipt, self._scribe.masker, self._broker.fleet.log_of(command))
+            cleaned = clean(receipt, command, self._scribe.masker, self._broker.fleet.log_of(command))
             self._recorder.note(self._scribe.answered(self._scribe.dispatched(command), cleaned))
             return cleaned
 
@@ -245,7 +254,7 @@ class Call:
 
     async def _send_recorded(self, command: Command, entry: Entry, turn: Turn) -> Reply:
         def record(receipt: Receipt) -> Receipt:
-            cleaned = clean(receipt, self._scribe.masker, self._broker.fleet.log_of(command))
+            cleaned = clean(receipt, command, self._scribe.masker, self._broker.fleet.log_of(command))
             answered = self._scribe.answered(entry, cleaned)
             self._recorder.owe(lambda ledger: ledger.writes.record_answer(answered))
             return cleaned
@@ -259,10 +268,17 @@ class Call:
     # Answering
 
     def _reply(self, command: Command, receipt: Receipt) -> Reply:
-        if receipt.result and command.contract.is_read:
+        if receipt.result and command.contract.is_tool:
             self._broker.pages.keep(command.call_id, receipt.result)
-        reply = Reply(command.call_id, command.contract.name, receipt.outcome, receipt.result, receipt.failure)
-        return delivered(reply, command.contract, self._session)
+        reply = Reply(
+            command.call_id,
+            command.contract.name,
+            receipt.outcome,
+            receipt.result,
+            receipt.failure,
+            misfit=receipt.misfit,
+        )
+        return delivered(reply, command.contract, self._session, reaches_model=command.method in _CALLS_PROPER)
 
     async def _recall(self, call_id: str) -> Reply:
         if call_id != self._moment.call_id:

@@ -98,7 +98,8 @@ class Scribe:
         decision = self.decision
         reply = answer if isinstance(answer, Reply) else Reply(answer.call_id, answer.tool, Outcome.AWAITING_APPROVAL)
         asked = reply.outcome == Outcome.AWAITING_APPROVAL or reply.code == "user_declined"
-        operation.name_tool(self.secrets.text(decision.tool))
+        if decision.proposal.method == "tools/call":
+            operation.name_tool(self.secrets.text(decision.tool))
         operation.attributes |= {
             "toolkeeper.call_id": reply.call_id,
             "toolkeeper.tool": decision.found.name if decision.found else None,
@@ -113,6 +114,7 @@ class Scribe:
             "toolkeeper.code": reply.code,
             "error.type": "tool_error" if reply.code else None,
         }
+        operation.decides = isinstance(answer, Reply)
         if decision.policy.settings.telemetry.content and not decision.unrecordable:
             operation.add_content("gen_ai.tool.call.arguments", self.masker.value(decision.proposal.arguments))
             operation.add_content("gen_ai.tool.call.result", reply.result)
@@ -166,6 +168,8 @@ class Scribe:
         }
         if not self.decision.unrecordable:
             written["arguments"] = self.masker.value(proposal.arguments)
+        if proposal.method != "tools/call":
+            written["method"] = proposal.method
         if proposal.parent:
             written["parent"] = proposal.parent
         if proposal.idempotency_key:
@@ -180,6 +184,8 @@ class Scribe:
             "passed": decision.passed,
             "rules": [rule.id for rule in decision.verdict.rules] if decision.verdict else [],
         }
+        if decision.repairs:
+            written["repairs"] = decision.repairs
         if taint := decision.circumstances.taint:
             written["tainted_by"] = taint.source
         if facts := decision.circumstances.facts:

@@ -53,6 +53,8 @@ class Refusal(Exception):
     """More members of the error object, or other values for those that the table gives."""
     detail: str | None = None
     """For the ledger alone: it may quote what the model must not see."""
+    server_error: Object | None = None
+    """The server's own JSON-RPC error, where that is the cause."""
 
     @classmethod
     def until(cls, code: str, message: str, seconds: float) -> "Refusal":

@@ -40,6 +40,8 @@ async def find_tools(broker: Broker, session: Session, queries: Sequence[str], l
     broker.recorder.note(ShortlistRecord(shortlist_id, time.time(), principal.key, principal.tenant, record))
 
     found: Object = {"shortlist_id": shortlist_id, "tools": [offer(contract) for contract in shortlist.offered]}
+    if instructions := view.instructions(shortlist.offered):
+        found["instructions"] = instructions
     if broker.config_problem:
         found["warning"] = "Toolkeeper's config file has an error, so the last good one is in force. Tell the user."
     if missing:

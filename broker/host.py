@@ -5,6 +5,8 @@ from typing import Protocol
 from broker.question import Question
 from catalog.values import Object
 
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
 
 class Host(Protocol):
     stateless: bool
@@ -15,6 +17,10 @@ class Host(Protocol):
     @property
     def capabilities(self) -> Object:
         """As the host declared them."""
+
+    @property
+    def log_level(self) -> str | None:
+        """The least that it has asked to be told of."""
 
     async def confirm(self, question: Question) -> Object | None:
         """Put Toolkeeper's own question to the person. The answer is that of a form."""
@@ -34,6 +40,12 @@ def elicitation_modes(capabilities: Object) -> set[str]:
     return {mode for mode in ("form", "url") if declared.get(mode) is not None} or {"form"}
 
 
+def wants_log(host: Host, message: Object) -> bool:
+    # A stateless host gets messages only if it asks. In the handshake era the choice is the server's until it does.
+    least = host.log_level or (None if host.stateless else "debug")
+    return least in LOG_LEVELS and message.get("level") in LOG_LEVELS[LOG_LEVELS.index(least) :]
+
+
 class Nobody:
     """The host of a call that Toolkeeper makes for itself."""
 
@@ -41,6 +53,10 @@ class Nobody:
         self.capabilities: Object = {}
         self.stateless = False
         self.place = "nowhere"
+
+    @property
+    def log_level(self) -> str | None:
+        return None
 
     async def confirm(self, question: Question) -> Object | None:
         return None

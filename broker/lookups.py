@@ -41,7 +41,7 @@ async def look_up(broker: Broker, proposal: Proposal, session: Session, operatio
     command = decision.command()
 
     def record(receipt: Receipt) -> Receipt:
-        cleaned = clean(receipt, scribe.masker, broker.fleet.log_of(command))
+        cleaned = clean(receipt, command, scribe.masker, broker.fleet.log_of(command))
         broker.recorder.note(scribe.answered(scribe.dispatched(command), cleaned))
         return cleaned
 
@@ -50,7 +50,9 @@ async def look_up(broker: Broker, proposal: Proposal, session: Session, operatio
     if receipt.outcome == Outcome.SUCCEEDED and receipt.result:
         return Finding(call_id, value_of(receipt.result))
     said = cleaned.failure.message if cleaned.failure else text_of(cleaned.result or {})
-    return Finding(call_id, problem=shorten(said, 500) or "the tool reported an error")
+    return Finding(
+        call_id, problem=shorten(said, 500) or "the tool reported an error", transient=cleaned.result is None
+    )
 
 
 async def reconcile(broker: Broker, entry: Entry, session: Session, operation: Operation) -> Entry:

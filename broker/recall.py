@@ -15,9 +15,9 @@ from broker.results.delivery import delivered
 from broker.results.reply import Reply
 from broker.session import Session
 from broker.telemetry.spans import Operation
+from catalog.settings import ToolSettings
 from catalog.values import Object, shorten
 
-PAGE = 20_000
 _POLL = 0.05
 _WITHOUT_TEXT = {
     Outcome.AWAITING_APPROVAL: "It has not been sent. Once a person has approved it, send the same call again.",
@@ -58,11 +58,12 @@ async def recorded_reply(broker: Broker, call_id: str, session: Session, operati
 async def get_call(broker: Broker, call_id: str, offset: int, session: Session, operation: Operation) -> Object:
     entry = await reconcile(broker, await _own_entry(broker, call_id, session), session, operation)
     text = broker.pages.text(call_id)
-    if text is None:
+    if text is None or "settled" in (entry.receipt or {}):
         text = _recorded_text(entry)
     if (entry.receipt or {}).get("trust") == "untrusted":
         session.was_given_untrusted(entry.tool)
-    end = offset + PAGE
+    contract = broker.fleet.policy(session.principal).view.catalog.contract(entry.tool)
+    end = offset + ((contract.settings if contract else ToolSettings()).max_result_chars or len(text))
     return {
         "call_id": call_id,
         "outcome": entry.outcome,

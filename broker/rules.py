@@ -35,7 +35,7 @@ class Rule(Section):
 
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:
-        return ("tools",)
+        return ("tools", "when")
 
 
 @dataclass(frozen=True)

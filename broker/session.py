@@ -11,6 +11,7 @@ from broker.decision import Taint
 from catalog.principal import Principal
 
 TAINT_LASTS = 1800.0
+MOST_LINKS = 1000
 
 
 @dataclass(eq=False)
@@ -19,11 +20,18 @@ class Session:
     id: str = field(default_factory=lambda: new_id("ses"))
     budget: Budget = field(default_factory=Budget)
     write_queues: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    links: dict[str, str] = field(default_factory=dict)
+    """Which server's result held each recent resource link."""
     _taint: Taint | None = None
 
     @property
     def taint(self) -> Taint | None:
         return self._taint if self._taint and time.time() - self._taint.time < TAINT_LASTS else None
+
+    def saw_link(self, uri: str, server: str) -> None:
+        self.links[uri] = server
+        if len(self.links) > MOST_LINKS:
+            del self.links[next(iter(self.links))]
 
     def was_given_untrusted(self, source: str) -> None:
         self._taint = Taint(source, time.time())

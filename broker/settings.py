@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic.json_schema import SkipJsonSchema
 
 from broker.rules import Rule
 from broker.upstream.settings import ServerName, ServerSettings
@@ -49,6 +50,8 @@ class Limits(Section):
     """Calls of one session in any minute; 0 is no limit."""
     same_failures: NonNegativeInt = 5
     """Failures of one and the same call in any minute; 0 is no limit."""
+    calls_in_flight: NonNegativeInt = 256
+    """Calls of one session that are under way at once; 0 is no limit."""
     max_argument_bytes: NonNegativeInt = 8 * 1024 * 1024
     """The size of a call's arguments as JSON; 0 is no limit."""
 
@@ -83,6 +86,8 @@ class Settings(Section):
     confirm: ConfirmSettings = ConfirmSettings()
     limits: Limits = Limits()
     telemetry: TelemetrySettings = TelemetrySettings()
+    guarded_files: SkipJsonSchema[tuple[Path, ...]] = ()
+    """The files that this policy was read from. Filled in by whoever read them."""
 
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:

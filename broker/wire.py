@@ -25,6 +25,7 @@ from mcp_types import CONNECTION_CLOSED, INTERNAL_ERROR, INVALID_REQUEST, PARSE_
 from pydantic_core import from_json, to_json
 
 from broker.background import Background
+from broker.errors import Refusal
 from catalog.values import Object
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ _ID = rb'"id"\s*:\s*(-?\d{1,20}|"[\x20\x21\x23-\x5b\x5d-\x7e]*")'
 _PLAIN_MEMBERS = rb'(?:\s*,?\s*"(?:jsonrpc|method)"\s*:\s*"[^"]*")*'
 _ID_AT_START = re.compile(rb"\s*\{" + _PLAIN_MEMBERS + rb"\s*,?\s*" + _ID)
 _ID_AT_END = re.compile(rb"[,{]\s*" + _ID + _PLAIN_MEMBERS + rb"\s*\}\s*$")
+_SURROGATE_ESCAPE = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..))", re.IGNORECASE)
 
 
 class Unreadable(MCPError):
@@ -46,8 +48,10 @@ class Unreadable(MCPError):
 
 def mended(text: bytes) -> bytes:
     """The same JSON, with U+FFFD in place of stray bytes and halves of surrogate pairs."""
-    whole = json.dumps(json.loads(text.decode(errors="replace"), strict=False), ensure_ascii=False)
-    return whole.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    valid = text if text.isascii() else text.decode(errors="replace").encode()
+    if b"\\ud" not in valid and b"\\uD" not in valid:
+        return valid
+    return _SURROGATE_ESCAPE.sub(lambda found: rb"\ufffd" if found["half"] else found[0], valid)
 
 
 @dataclass
@@ -159,7 +163,9 @@ class LinePeer:
                 end, self._line = bytes(self._line), bytearray()
             overlong, self._overlong = self._overlong, False
             if overlong:
-                self._reject(end, INVALID_REQUEST, f"The message is longer than {LONGEST_MESSAGE >> 20} MiB.")
+                self._reject(
+                    end, INVALID_REQUEST, f"The message is longer than {LONGEST_MESSAGE >> 20} MiB.", too_large=True
+                )
             elif end and not end.isspace():
                 self._read(end)
         self._hold(rest)
@@ -176,12 +182,12 @@ class LinePeer:
         except ValueError as error:
             message = None
             if self._on_noise:
-                with suppress(ValueError, RecursionError):
+                with suppress(ValueError):
                     message = from_json(mended(line))
             if message is None:
                 too_deep = "recursion limit" in str(error)
                 why = "is nested more than 200 deep" if too_deep else f"is not valid JSON: {error}"
-                return self._reject(line, PARSE_ERROR, f"The message {why}.")
+                return self._reject(line, PARSE_ERROR, f"The message {why}.", too_large=too_deep)
         match message:
             case {"method": str(method), "jsonrpc": "2.0"} if isinstance(message.get("params"), dict | None):
                 if "id" not in message:
@@ -192,13 +198,15 @@ class LinePeer:
                 return self._answered(as_request_id(answered), message)
         return self._reject(line, INVALID_REQUEST, "The message is not a JSON-RPC 2.0 request.")
 
-    def _reject(self, line: bytes, code: int, reason: str) -> None:
+    def _reject(self, line: bytes, code: int, reason: str, *, too_large: bool = False) -> None:
         found = _ID_AT_START.match(line[:_EDGE]) or _ID_AT_END.search(line[-_EDGE:])
         request_id = None
         with suppress(ValueError):
             request_id = json.loads(found[1]) if found else None
         if self._on_noise is None:
-            error = {"code": code, "message": reason}
+            error: Object = {"code": code, "message": reason}
+            if too_large:
+                error["data"] = Refusal("input_too_large", reason).envelope(None)
             self._tasks.start(self._send({"jsonrpc": "2.0", "id": request_id, "error": error}))
             return
         self._on_noise(line[:2000])

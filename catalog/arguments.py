@@ -55,6 +55,10 @@ class ArgumentSchema:
     def with_defaults(self, arguments: Object) -> Object:
         return with_defaults(self.schema, self.schema, arguments) if self._has_defaults else arguments
 
+    def errors(self, arguments: Object) -> Iterator[jsonschema_rs.ValidationError]:
+        for validator in self._validators:
+            yield from validator.iter_errors(arguments)
+
     def faults(
         self, arguments: Object, *, injected: Collection[str] = (), secret: Collection[str] = ()
     ) -> dict[str, str]:
@@ -79,14 +83,14 @@ def _describe(error: jsonschema_rs.ValidationError, secret: Collection[str]) -> 
     path = list(error.instance_path)
     kind, detail = error.kind.name, error.kind.as_dict()
     if kind == "required":
-        yield _dotted([*path, detail["property"]]), "is required"
+        yield dotted([*path, detail["property"]]), "is required"
     elif kind in ("additionalProperties", "unevaluatedProperties"):
         for name in detail["unexpected"][:MOST_FAULTS]:
-            yield _dotted([*path, name]), "is not a field here"
+            yield dotted([*path, name]), "is not a field here"
     else:
         quoted = not any(step in secret for step in path) and not isinstance(error.instance, dict | list)
         got = f", got {shorten(compact(error.instance), 80)}" if quoted else ""
-        yield _dotted(path), _expectation(kind, detail) + got
+        yield dotted(path), _expectation(kind, detail) + got
 
 
 def _expectation(kind: str, detail: Object) -> str:
@@ -116,6 +120,6 @@ def _describe_branch(error: jsonschema_rs.ValidationError) -> Iterator[tuple[str
     return _describe(error, secret=[str(step) for step in error.instance_path])
 
 
-def _dotted(path: list[Any]) -> str:
+def dotted(path: list[Any]) -> str:
     text = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
     return shorten(text.removeprefix("."), 120) or WHOLE

@@ -1,14 +1,19 @@
 """A tool as Toolkeeper knows it: the server's definition under the operator's settings."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import jsonschema_rs
+
 from catalog.arguments import ArgumentSchema
 from catalog.expressions import Expression
+from catalog.features import FEATURES
 from catalog.names import qualify
 from catalog.risk import declared_risk, higher, hint
+from catalog.schema import compile_schema, usable_schema
 from catalog.search.document import Document, parameter_text
 from catalog.settings import DATA_CLASSES, Risk, ToolSettings, combine, layers_for
 from catalog.values import Object, digest
@@ -41,6 +46,15 @@ class Contract:
         return self.risk == "read"
 
     @property
+    def is_tool(self) -> bool:
+        """False where it stands for a server's resources or prompts."""
+        return self.tool not in FEATURES
+
+    @property
+    def repairs(self) -> bool:
+        return self.is_read if self.settings.repair is None else self.settings.repair
+
+    @property
     def description(self) -> str:
         return self.settings.description or self.definition.get("description") or self.definition.get("title") or ""
 
@@ -57,6 +71,13 @@ class Contract:
     @cached_property
     def arguments(self) -> ArgumentSchema:
         return ArgumentSchema(self.definition["inputSchema"], self.overlays)
+
+    @cached_property
+    def output(self) -> jsonschema_rs.Validator | None:
+        schema = self.definition.get("outputSchema")
+        with suppress(ValueError):
+            return compile_schema(usable_schema(schema)[0]) if isinstance(schema, dict) else None
+        return None
 
     @cached_property
     def inject(self) -> dict[str, Expression]:
@@ -114,6 +135,8 @@ def make_contract(
         data_class = max(floor.data_class, settings.data_class, key=DATA_CLASSES.index)
         settings = settings.model_copy(update={"data_class": data_class, "inject": settings.inject | floor.inject})
 
+    if definition["name"] in FEATURES:
+        risk, reason = "read", "resources and prompts are reads"
     hinted_idempotent = trust_annotations and hint(definition, "idempotentHint") is True
     hinted_trusted = risk != "read" or (trust_annotations and hint(definition, "openWorldHint") is False)
     exact = [tools[name] for tools in (global_tools, tenant_tools) if name in tools]

@@ -1,16 +1,21 @@
 """The catalog of one tenant, and one principal's view of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from catalog.contract import Contract, make_contract
+from catalog.features import FEATURES
 from catalog.listing import Listing
 from catalog.names import SEPARATOR, alias, qualify
 from catalog.principal import Principal
 from catalog.settings import TenantLayer, ToolSettings
+from catalog.values import shorten
 from catalog.visibility import Visibility, visibility
+
+OWN_TOOLS = ("find_tools", "call_read_tool", "call_write_tool", "get_call")
+LONGEST_INSTRUCTIONS = 8000
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,11 @@ class Catalog:
         if name not in self._contracts:
             server, _, tool = name.partition(SEPARATOR)
             source = self.sources.get(server)
-            if source is None or tool not in source.listing.tools:
+            if source is None or not (tool in source.listing.tools or tool in source.listing.features):
                 return None
             self._contracts[name] = make_contract(
                 server,
-                source.listing.tools[tool],
+                source.listing.tools.get(tool) or FEATURES[tool],
                 self.tools,
                 self.tenant.tools if self.tenant else {},
                 trust_annotations=source.trust_annotations,
@@ -83,6 +88,11 @@ class View:
             if any(self.sees(qualify(server, tool)) for tool in source.listing.tools)
         ]
 
+    def instructions(self, contracts: Iterable[Contract]) -> dict[str, str]:
+        """What the servers of these tools say about using them."""
+        said = {contract.server: self.catalog.sources[contract.server].listing.instructions for contract in contracts}
+        return {server: shorten(text, LONGEST_INSTRUCTIONS) for server, text in said.items() if text}
+
     def sees(self, name: str) -> bool:
         contract = self.catalog.contract(name)
         return contract is not None and self.visibility(contract).visible
@@ -102,6 +112,10 @@ class View:
         for contract in self.catalog:
             yield contract.name, self.visibility(contract)
         for server, source in self.catalog.sources.items():
+            for feature in filter(
+                None, (self.catalog.contract(qualify(server, each)) for each in source.listing.features)
+            ):
+                yield feature.name, self.visibility(feature)
             for tool, problem in source.listing.rejected.items():
                 yield qualify(server, tool), Visibility(False, problem)
 
@@ -129,6 +143,3 @@ class View:
     @cached_property
     def _by_listed_name(self) -> dict[str, Contract]:
         return {self.listed_name(contract): contract for contract in self.visible}
-
-
-OWN_TOOLS = ("find_tools", "call_read_tool", "call_write_tool", "get_call")

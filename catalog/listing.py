@@ -1,12 +1,16 @@
 """What one server offers, sifted so that one bad definition costs only its own tool."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from catalog.features import FEATURES
 from catalog.schema import usable_schema
-from catalog.values import Object, shorten
+from catalog.values import Object, compact, map_strings, shorten
 
+MOST_TOOLS = 20_000
+LONGEST_DEFINITION = 1_000_000
+LONGEST_NAME = 250
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
 
@@ -17,16 +21,30 @@ class Listing:
     rejected: dict[str, str] = field(default_factory=dict)
     """Why each malformed definition was left out."""
     instructions: str = ""
+    features: list[str] = field(default_factory=list)
+    """Which of `:resources` and `:prompts` it has."""
 
 
-def sift(definitions: Iterable[Any], known: Mapping[str, Object]) -> tuple[dict[str, Object], dict[str, str]]:
+def sift(
+    definitions: Iterable[Any], known: Mapping[str, Object], mask: Callable[[str], str] = str
+) -> tuple[dict[str, Object], dict[str, str]]:
     """The usable definitions by name, and the reasons for leaving out the others. `known` ones passed before."""
     tools: dict[str, Object] = {}
     rejected: dict[str, str] = {}
     for position, definition in enumerate(definitions, 1):
+        if position > MOST_TOOLS:
+            rejected[f"#{position}"] = f"the server lists more than {MOST_TOOLS:,} tools; the rest are left out"
+            break
+        text = compact(definition)
+        if mask(text) != text:
+            definition = map_strings(definition, mask)
         name = definition.get("name") if isinstance(definition, dict) else None
         if not isinstance(name, str) or not name:
             rejected[f"#{position}"] = "its definition has no name"
+        elif len(text) > LONGEST_DEFINITION:
+            rejected[shorten(name, 200)] = f"its definition is longer than {LONGEST_DEFINITION:,} characters"
+        elif name in FEATURES or len(name) > LONGEST_NAME or not name.isprintable():
+            rejected[shorten(name, 200)] = "its name is reserved, too long or holds control characters"
         elif known.get(name) != definition and (problem := _problem(definition)):
             rejected[shorten(name, 200)] = problem
         elif tools.setdefault(name, definition) != definition:

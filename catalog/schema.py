@@ -17,6 +17,15 @@ _HOLD_ONE = (
 )
 _HOLD_A_LIST = ("allOf", "anyOf", "oneOf", "prefixItems", "items")
 _HOLD_A_MAP = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
+_KEYWORDS = {
+    *_HOLD_ONE,
+    *_HOLD_A_LIST,
+    *_HOLD_A_MAP,
+    *("type", "enum", "const", "required", "dependentRequired", "pattern", "format", "multipleOf", "uniqueItems"),
+    *(f"{end}{what}" for end in ("min", "max") for what in ("imum", "Length", "Items", "Properties", "Contains")),
+    *("exclusiveMinimum", "exclusiveMaximum", "contentEncoding", "contentMediaType", "contentSchema"),
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+}
 
 
 def compile_schema(schema: Object, *, formats: bool = False) -> jsonschema_rs.Validator:
@@ -162,3 +171,9 @@ def with_defaults(root: Object, node: Any, value: Any) -> Any:
         elif declared := [facet for facet in facets(root, field, branches=False) if "default" in facet]:
             filled[name] = declared[0]["default"]
     return filled
+
+
+def unknown_keywords(schema: Object) -> list[str]:
+    return [
+        key for node in subschemas(schema) for key in node if key not in _KEYWORDS and not key.startswith(("$", "x-"))
+    ]

@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, Positiv
 
 from catalog.expressions import Expression, ResultCondition
 from catalog.names import matches
-from catalog.schema import usable_schema
+from catalog.schema import unknown_keywords, usable_schema
 from catalog.section import Section
 from catalog.values import Object
 
@@ -76,6 +76,8 @@ class ToolSettings(Section):
     """Look-ups whose results rules read as `facts.NAME`."""
     prompt: str | None = None
     """The question in plain words. `{field}` stands for an argument."""
+    repair: bool | None = None
+    """Mend slips such as `"5"` for 5, where nothing is lost. Default: for reads only."""
     idempotent: bool | None = None
     """Whether sending it twice does no more than once. Default: its `idempotentHint`."""
     repeat_window: NonNegativeFloat = 300
@@ -94,10 +96,14 @@ class ToolSettings(Section):
     """How to find out what became of an unsettled write."""
     trust: Literal["trusted", "untrusted"] | None = None
     """Whether results may carry someone else's words. Default: a read is untrusted unless `openWorldHint: false`."""
+    max_result_chars: NonNegativeInt = 20_000
+    """A longer result is cut, and paged by `get_call`; 0 is no limit."""
+    clean_html: bool = False
+    """Turn HTML in its results into text, without scripts or hidden parts."""
 
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:
-        return ("requires",)
+        return ("requires", "environments")
 
     @classmethod
     def _may_be_blank(cls, key: str) -> bool:
@@ -109,6 +115,8 @@ class ToolSettings(Section):
         usable, unenforced = usable_schema(overlay)
         if unenforced:
             raise ValueError(unenforced[0])
+        if unknown := unknown_keywords(usable):
+            raise ValueError(f"`{unknown[0]}` is not a JSON Schema keyword, so it would enforce nothing")
         return usable
 
 

@@ -16,6 +16,7 @@ from server.documents import ConfigError as ConfigError
 from server.documents import Document, read_document
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_HOST_KEYS = {"serverUrl": "url", "httpUrl": "url"}
 _HOST_TRANSPORTS = {"streamable-http": "http", "streamableHttp": "http"}
 
 
@@ -38,6 +39,10 @@ def load_config(path: Path | None = None) -> Config:
         raise ConfigError(document.fault([], "must be a mapping with a `servers` key"))
     data, renamed = dict(document.data), {}
     if "mcpServers" in data and "servers" not in data:
+        if ignored := next((key for key in ("rules", "tenants") if key in data), None):
+            raise ConfigError(
+                document.fault([ignored], "would be ignored beside `mcpServers`; rename that to `servers`")
+            )
         data, renamed = {"servers": _from_host(document)}, {"servers": "mcpServers"}
 
     folder = path.parent
@@ -47,6 +52,7 @@ def load_config(path: Path | None = None) -> Config:
         data["servers"] = _servers(data["servers"] or {}, folder)
     if isinstance(telemetry := data.get("telemetry"), dict):
         data["telemetry"] = telemetry | {"file": _beside(folder, telemetry.get("file"))}
+    data["guarded_files"] = [path]
     return document.validate(Config, data, renamed)
 
 
@@ -55,17 +61,13 @@ def _from_host(document: Document) -> Any:
     servers = document.data["mcpServers"]
     if not isinstance(servers, dict):
         return servers
-    known = ServerSettings.model_fields
-    return {
-        name: {
-            key: _HOST_TRANSPORTS.get(str(value), value) if key == "type" else value
-            for key, value in server.items()
-            if key in known
-        }
-        if isinstance(server, dict)
-        else server
-        for name, server in servers.items()
-    }
+    return {name: _known_keys(server) if isinstance(server, dict) else server for name, server in servers.items()}
+
+
+def _known_keys(server: Object) -> Object:
+    renamed = {_HOST_KEYS.get(key, key): value for key, value in server.items()}
+    renamed["type"] = _HOST_TRANSPORTS.get(str(server.get("type")), server.get("type"))
+    return {key: value for key, value in renamed.items() if key in ServerSettings.model_fields}
 
 
 @dataclass
@@ -101,6 +103,8 @@ def _server(written: Object, folder: Path) -> Object:
     server: Object = expansion.expand(written)
     if isinstance(command := server.get("command"), str) and Path(command).name != command:
         server["command"] = _beside(folder, command)
+    if isinstance(roots := server.get("roots"), list):
+        server["roots"] = [_beside(folder, root) for root in roots]
     server["cwd"] = _beside(folder, server.get("cwd") or ".")
     return server | {"variables": expansion.used, "unset_variables": list(expansion.unset)}
 

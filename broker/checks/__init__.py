@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from broker.call import OWN_ROUTES, Proposal
-from broker.checks import access, arguments, business
+from broker.checks import access, arguments, business, paths
 from broker.decision import Circumstances, Decision, Policy
 from broker.errors import Refusal
 
@@ -18,7 +18,9 @@ CHECKS: tuple[Check, ...] = (
     access.budget,
     arguments.size,
     arguments.schema,
+    arguments.masks,
     arguments.inject,
+    paths.guard,
     business.facts,
     business.rules,
 )

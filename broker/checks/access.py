@@ -12,7 +12,8 @@ _MOST_TOOLS_TO_GUESS_FROM = 1000
 
 
 def resolve(decision: Decision) -> None:
-    decision.found = decision.policy.view.find(decision.proposal.name)
+    found = decision.policy.view.find(decision.proposal.name)
+    decision.found = found if found and found.is_tool == (decision.proposal.method == "tools/call") else None
     if decision.found is None:
         raise _unknown_tool(decision.proposal.name, decision.policy.view, "no server lists it")
 

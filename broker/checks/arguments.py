@@ -2,8 +2,12 @@
 
 from broker.decision import Decision
 from broker.errors import Refusal, invalid_arguments
+from broker.results.masking import MASK
 from catalog.arguments import WHOLE
+from catalog.contract import Contract
 from catalog.expressions import EvaluationError
+from catalog.repair import repaired
+from catalog.values import Object, strings
 
 
 def envelope(decision: Decision) -> None:
@@ -24,14 +28,36 @@ def schema(decision: Decision) -> None:
     contract, given = decision.contract, decision.proposal.arguments
     if not isinstance(given, dict):
         raise invalid_arguments(decision.tool, {WHOLE: "must be an object"})
+    faults = _faults(contract, given)
+    if faults and contract.repairs:
+        fixed, notes = repaired(contract.arguments, given)
+        # A repair that only trades one fault for another would hide what the model really sent.
+        if (remaining := _faults(contract, fixed)).keys() < faults.keys():
+            faults = {field: faults[field] for field in remaining}
+            given, decision.repairs = fixed, notes
     decision.defaults = {name: value for name, value in contract.defaults.items() if name not in given}
     arguments = given | decision.defaults
-    faults = contract.arguments.faults(arguments, injected=contract.inject, secret=contract.settings.sensitive)
-    faults |= {name: "is set by Toolkeeper; leave it out" for name in contract.inject if name in given}
     if faults:
         raise invalid_arguments(decision.tool, faults)
     decision.arguments = arguments
     decision.intent = contract.arguments.with_defaults(arguments)
+
+
+def _faults(contract: Contract, given: Object) -> dict[str, str]:
+    arguments = contract.defaults | given
+    faults = contract.arguments.faults(arguments, injected=contract.inject, secret=contract.settings.sensitive)
+    return faults | {name: "is set by Toolkeeper; leave it out" for name in contract.inject if name in given}
+
+
+def masks(decision: Decision) -> None:
+    """What was read with a secret masked must not be written back with the mask in the secret's place."""
+    if decision.contract.is_read:
+        return
+    if masked := [name for name, value in decision.arguments.items() if any(MASK in text for text in strings(value))]:
+        fault = (
+            "holds a mask where Toolkeeper hid a secret, and would overwrite the real value. Change only other parts"
+        )
+        raise invalid_arguments(decision.tool, dict.fromkeys(masked, fault))
 
 
 def inject(decision: Decision) -> None:

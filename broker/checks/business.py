@@ -1,7 +1,7 @@
 """Do the facts and the rules allow it?"""
 
 from broker.call import Proposal, Route
-from broker.decision import Decision
+from broker.decision import Decision, Finding
 from broker.errors import Refusal
 from broker.rules import judge
 from catalog.expressions import EvaluationError, Scope
@@ -14,7 +14,7 @@ def facts(decision: Decision) -> None:
     wanted, known = decision.contract.settings.facts, decision.circumstances.facts
     for name, finding in known.items():
         if name in wanted and finding.problem and not wanted[name].optional:
-            raise _unavailable(name, finding.problem)
+            raise _unavailable(name, finding)
     for name, fact in wanted.items():
         if name in known:
             continue
@@ -41,6 +41,9 @@ def propose(lookup: Lookup, route: Route, principal: Principal, scope: Scope) ->
     return Proposal(lookup.tool, arguments, principal, route, parent=scope.variables["call"]["id"])
 
 
-def _unavailable(name: str, problem: str) -> Refusal:
-    message = f"The fact `{name}`, which policy needs, could not be looked up. Check any ids in the arguments."
-    return Refusal("fact_unavailable", message, detail=problem)
+def _unavailable(name: str, finding: Finding) -> Refusal:
+    message = f"The fact `{name}`, which policy needs, could not be looked up."
+    if finding.transient:
+        return Refusal("fact_unavailable", message, detail=finding.problem)
+    advice = f"{message} Check the ids in the arguments."
+    return Refusal("fact_unavailable", advice, {"action": "fix_arguments"}, detail=finding.problem)

@@ -1,5 +1,7 @@
 """Which outcome an answer, or the lack of one, amounts to."""
 
+from dataclasses import replace
+
 from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
 
@@ -22,7 +24,7 @@ def with_result(scope: Scope, result: Object) -> Scope:
 
 
 def of_result(command: Command, result: Object) -> Receipt:
-    if not is_readable(result):
+    if not is_readable(result, command.method):
         return unanswered(command, "upstream_error", "sent a result that is not valid MCP")
     warnings = []
     conditions = command.contract.settings.outcomes
@@ -35,7 +37,12 @@ def of_result(command: Command, result: Object) -> Receipt:
             except EvaluationError as error:
                 # Usually the answer just lacks the field that marks this outcome.
                 warnings.append(f"outcomes.{outcome} was taken as false: {error}")
-    return Receipt(Outcome.FAILED if result.get("isError") else Outcome.SUCCEEDED, result, warnings=tuple(warnings))
+    if result.get("isError"):
+        return Receipt(Outcome.FAILED, result)
+    output = command.contract.output
+    if misfit := output is not None and not output.is_valid(result.get("structuredContent")):
+        warnings.append("The result does not fit the tool's outputSchema.")
+    return Receipt(Outcome.SUCCEEDED, result, warnings=tuple(warnings), misfit=misfit)
 
 
 def of_error(command: Command, error: MCPError, trouble: Trouble) -> Receipt:
@@ -50,12 +57,12 @@ def of_error(command: Command, error: MCPError, trouble: Trouble) -> Receipt:
             return unanswered(command, "upstream_unavailable", "broke off the call", in_doubt_for=timeout)
         case Trouble.UNREADABLE:
             return unanswered(command, "upstream_error", f"sent an unreadable answer ({shorten(error.message, 100)})")
-        case _ if error.code in _NOT_CARRIED_OUT:
-            return Receipt(
-                Outcome.FAILED, failure=Refusal("upstream_error", f"Server {command.contract.server} {said}")
-            )
-        case _:
-            return unanswered(command, "upstream_error", said)
+    if error.code in _NOT_CARRIED_OUT:
+        receipt = Receipt(Outcome.FAILED, failure=Refusal("upstream_error", f"Server {command.contract.server} {said}"))
+    else:
+        receipt = unanswered(command, "upstream_error", said)
+    assert receipt.failure
+    return replace(receipt, failure=replace(receipt.failure, server_error=error.error.model_dump(exclude_none=True)))
 
 
 def not_sent(why: Refusal) -> Receipt:

@@ -7,65 +7,81 @@ from typing import Any
 
 from mcp_types import SERVER_INFO_META_KEY
 
-from broker.call import Receipt
+from broker.call import Command, Receipt
 from broker.outcomes import Outcome
 from broker.results.content import texts
+from broker.results.html import page_text
 from broker.results.masking import Masker
 from broker.results.stacks import without_stacks
 from catalog.values import Object, map_strings
 
-_KEPT = ("content", "structuredContent", "isError", "_meta")
+_BINARY = ("data", "blob")
+_NESTING = ("content", "contents", "messages", "resource")
 
 
-def clean(receipt: Receipt, masker: Masker, log: Callable[[str], None]) -> Receipt:
+def clean(receipt: Receipt, command: Command, masker: Masker, log: Callable[[str], None]) -> Receipt:
     """`log` is given whatever is an operator's business and not the model's."""
     result, failure = receipt.result, receipt.failure
     if result is not None:
-        result = _masked(result, masker)
+        result = _own_members(result, command.method)
+        if command.contract.settings.clean_html:
+            result = _reworded(result, lambda value: map_strings(value, _inside_json(page_text)))
+        result = _reworded(result, masker.for_result(result).value)
         # A successful read may well be of a log file, whose stack traces are the point.
-        if receipt.outcome != Outcome.SUCCEEDED and (bare := map_strings(result, _without_stacks)) != result:
+        if receipt.outcome != Outcome.SUCCEEDED and (bare := _reworded(result, _stackless)) != result:
             log("\n".join(texts(result)) or json.dumps(result))
             result = bare
     if failure is not None:
-        message = masker.text(failure.message)
-        if (bare_message := _without_stacks(message)) != message:
-            log(message)
-        failure = replace(failure, message=bare_message)
+        said = masker.value([failure.message, failure.server_error])
+        if (bare_said := _stackless(said)) != said:
+            log(f"{said[0]} {json.dumps(said[1])}")
+        failure = replace(failure, message=bare_said[0], server_error=bare_said[1])
     return replace(receipt, result=result, failure=failure, warnings=tuple(map(masker.text, receipt.warnings)))
 
 
-def _masked(result: Object, masker: Masker) -> Object:
-    cleaned = {key: result[key] for key in _KEPT if result.get(key) is not None}
-    cleaned["content"] = [_block(block, masker) for block in cleaned.get("content", ())]
-    if "structuredContent" in cleaned:
-        cleaned["structuredContent"] = masker.value(cleaned["structuredContent"])
-    if isinstance(meta := cleaned.pop("_meta", None), dict):
+def _own_members(result: Object, method: str) -> Object:
+    kept = {key: value for key, value in result.items() if value is not None and key != "resultType"}
+    if method == "tools/call":
+        kept.setdefault("content", [])
+    if isinstance(meta := kept.pop("_meta", None), dict):
         # A server must not be able to write Toolkeeper's receipt, or sign for Toolkeeper.
-        own = {
+        kept["_meta"] = {
             key: item for key, item in meta.items() if not key.startswith("toolkeeper/") and key != SERVER_INFO_META_KEY
         }
-        cleaned["_meta"] = masker.value(own)
-    return cleaned
+    return kept
 
 
-def _block(block: Any, masker: Masker) -> Any:
-    """A block's own member names are MCP's, not `sensitive` fields; its base64 passes whole."""
+def _reworded(part: Any, change: Callable[[Any], Any]) -> Any:
+    """`change` gets what the server wrote: not MCP's own member names, nor base64, which passes whole."""
+    if isinstance(part, list):
+        return [_reworded(item, change) for item in part]
+    if not isinstance(part, dict):
+        return change(part)
     return {
         key: item
-        if key in ("type", "data", "blob")
-        else _block(item, masker)
-        if key == "resource" and isinstance(item, dict)
-        else masker.value(item)
-        for key, item in block.items()
+        if key in ("type", "role") or (key in _BINARY and isinstance(item, str))
+        else _reworded(item, change)
+        if key in _NESTING
+        else change(item)
+        for key, item in part.items()
     }
 
 
-def _without_stacks(text: str) -> str:
-    if "\\n" in text and text.lstrip().startswith(("{", "[")):
+def _inside_json(change: Callable[[str], str]) -> Callable[[str], str]:
+    """Where a text is JSON, the strings in it are changed instead."""
+
+    def changed(text: str) -> str:
+        if not text.lstrip().startswith(("{", "[")):
+            return change(text)
         try:
             parsed = json.loads(text)
+            inner = map_strings(parsed, change)
         except (ValueError, RecursionError):
-            return without_stacks(text)
-        bare = map_strings(parsed, without_stacks)
-        return text if bare == parsed else json.dumps(bare, ensure_ascii=False)
-    return without_stacks(text)
+            return change(text)
+        return text if inner == parsed else json.dumps(inner, ensure_ascii=False)
+
+    return changed
+
+
+def _stackless(value: Any) -> Any:
+    return map_strings(value, _inside_json(without_stacks))

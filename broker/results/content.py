@@ -21,7 +21,21 @@ def text_block(text: str) -> Object:
     return {"type": "text", "text": text}
 
 
-def is_readable(result: Object) -> bool:
+def is_readable(result: Object, method: str) -> bool:
+    match method, result:
+        case "tools/call", _:
+            return _is_tool_result(result)
+        case "resources/read", {"contents": list(contents)}:
+            return all(_is_block({"type": "resource", "resource": each}) for each in contents)
+        case "prompts/get", {"messages": list(messages)}:
+            return all(isinstance(each, dict) and _is_block(each.get("content")) for each in messages)
+        case ("completion/complete", {"completion": {"values": list()}}) | ("resources/subscribe", _):
+            return True
+        case _:
+            return False
+
+
+def _is_tool_result(result: Object) -> bool:
     blocks = result.get("content")
     if blocks is None and result.get("structuredContent") is not None:
         blocks = []
@@ -32,14 +46,24 @@ def _is_block(block: Any) -> bool:
     if not isinstance(block, dict) or not isinstance(kind := block.get("type"), str) or kind not in _BLOCKS:
         return False
     if kind == "resource":
-        resource = block.get("resource")
-        return isinstance(resource, dict) and isinstance(resource.get("text", resource.get("blob")), str)
+        match block.get("resource"):
+            case {"uri": str(), "text": str()} | {"uri": str(), "blob": str()}:
+                return True
+        return False
     return all(isinstance(block.get(member), str) for member in _BLOCKS[kind])
 
 
+def _holder(block: Object) -> Object:
+    holder: Object = block["resource"] if block["type"] == "resource" else block
+    return holder
+
+
+def has_text(block: Object) -> bool:
+    return isinstance(_holder(block).get("text"), str)
+
+
 def texts(result: Object) -> list[str]:
-    holders = (block.get("resource", block) for block in result.get("content") or ())
-    return [holder["text"] for holder in holders if isinstance(holder, dict) and isinstance(holder.get("text"), str)]
+    return [_holder(block)["text"] for block in result.get("content") or () if has_text(block)]
 
 
 def value_of(result: Object) -> Any:

@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
+from broker.results.content import value_of
+from broker.results.tokens import without_tokens
 from broker.upstream.settings import ServerSettings
-from catalog.values import strings
+from catalog.values import Object, strings
 
 MASK = "[masked by Toolkeeper]"
 # Masking anything shorter would damage ordinary text more often than it would hide a secret.
@@ -65,12 +67,16 @@ class Masker:
         held = {text for value in values for text in _held(value, fields) if len(text) >= SHORTEST_SECRET}
         return Masker(self._secrets | held, self._fields.union(fields))
 
+    def for_result(self, result: Object) -> "Masker":
+        """A result often says in words what its structured part holds in a `sensitive` field."""
+        return self.for_call(self._fields, value_of(result)) if self._fields else self
+
     def text(self, text: str) -> str:
         for spelling in self._spellings:
             text = text.replace(spelling, MASK)
         if self._member and any(f'"{field}"' in text for field in self._fields):
             text = self._fields_in_text(text, self._member)
-        return text
+        return without_tokens(text, MASK)
 
     def _fields_in_text(self, text: str, member: re.Pattern[str]) -> str:
         text = member.sub(rf'\1"{MASK}"', text)

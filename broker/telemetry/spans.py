@@ -35,6 +35,8 @@ class Operation:
         self._started = time.perf_counter()
         self.attributes = {"mcp.method.name": method} | attributes
         """Set on the span when it ends. None leaves one out."""
+        self.decides = False
+        """Whether a call's decision is counted here. One that takes two requests counts once."""
         self._span = telemetry.providers.tracer.start_span(method, parent, kind)
         self._context = trace.set_span_in_context(self._span, parent)
 
@@ -61,7 +63,7 @@ class Operation:
 
     def end(self) -> None:
         attributes = {name: value for name, value in self.attributes.items() if value is not None}
-        if target := attributes.get("gen_ai.tool.name"):
+        if target := attributes.get("gen_ai.tool.name") or attributes.get("gen_ai.prompt.name"):
             self._span.update_name(f"{self._method} {target}")
         self._span.set_attributes(attributes)
         if "error.type" in attributes:
@@ -71,7 +73,7 @@ class Operation:
         if providers.measuring:
             histogram = providers.served if self._kind == SpanKind.SERVER else providers.sent
             histogram.record(time.perf_counter() - self._started, _picked(attributes, _DIMENSIONS))
-            if "toolkeeper.decision" in attributes:
+            if self.decides:
                 providers.decisions.add(1, _picked(attributes, _DECISION))
 
 

@@ -7,32 +7,33 @@ from pathlib import Path
 
 from broker.files import write_atomically
 from broker.upstream.connection import Era
+from catalog.features import Extras
 from catalog.listing import Listing
-from catalog.values import compact
 
 log = logging.getLogger(__name__)
 FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Remembered:
+class Known:
     era: Era | None = None
     listing: Listing | None = None
+    extras: Extras | None = None
 
 
-def recall(path: Path) -> Remembered:
+def recall(path: Path) -> Known:
     """Only a cache: one that is missing, damaged or of another format is as good as none."""
     try:
         stored = json.loads(path.read_bytes())
         if stored["format"] == FORMAT:
-            return Remembered(stored["era"], Listing(**stored["listing"]))
+            return Known(stored["era"], Listing(**stored["listing"]), stored["extras"] and Extras(**stored["extras"]))
     except (OSError, ValueError, KeyError, TypeError):
         pass
-    return Remembered()
+    return Known()
 
 
-def remember(path: Path, era: Era, listing: Listing) -> None:
+def remember(path: Path, known: Known) -> None:
     try:
-        write_atomically(path, compact({"format": FORMAT, "era": era, "listing": vars(listing)}).encode())
+        write_atomically(path, json.dumps({"format": FORMAT, **vars(known)}, default=vars).encode())
     except OSError as error:
         log.warning("The catalog cannot be cached: %s", error)

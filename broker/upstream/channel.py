@@ -40,4 +40,6 @@ class Channel:
     """As OpenTelemetry names it."""
     diagnose: Callable[[MCPError], Trouble]
     last_words: Callable[[], str | None] = field(default=lambda: None)
-    """Why the channel ended, or refuses requests, if it knows."""
+    """Why the channel ended, if it knows."""
+    http_error: int | None = None
+    """The status of the latest POST, if that was an error."""

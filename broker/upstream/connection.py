@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from itertools import count
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import MCPError
@@ -16,13 +17,27 @@ from mcp.shared.inbound import (
     mcp_param_headers,
     x_mcp_header_map,
 )
-from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, METHOD_NOT_FOUND, PROTOCOL_VERSION_META_KEY
+from mcp_types import (
+    CLIENT_CAPABILITIES_META_KEY,
+    CLIENT_INFO_META_KEY,
+    INTERNAL_ERROR,
+    LOG_LEVEL_META_KEY,
+    METHOD_NOT_FOUND,
+    PROTOCOL_VERSION_META_KEY,
+)
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 
 from broker.background import Background
+from broker.host import LOG_LEVELS, Nobody
+from broker.upstream.audience import Audience
+from broker.upstream.callers import Caller, Callers
 from broker.upstream.channel import Channel, Trouble, Unreachable
+from broker.upstream.questions import ROOTS, relay, relayable
+from broker.upstream.settings import ServerSettings
+from broker.upstream.streams import ACKNOWLEDGED, Streams
 from broker.version import NAME, VERSION
-from catalog.values import Object
+from broker.wire import Unreadable
+from catalog.values import Object, map_strings
 
 Era = Literal["handshake", "stateless"]
 
@@ -30,32 +45,28 @@ Era = Literal["handshake", "stateless"]
 # well, and whichever it answers decides, so neither kind is waited for or killed.
 PROBE_PATIENCE = 2.0
 MOST_PAGES = 1000
+MOST_ROUNDS = 50
 _CLIENT = {"name": NAME, "version": VERSION}
 
 
-class Caller(Protocol):
-    """Whoever waits for a request."""
-
-    def sent(self, request_id: int) -> None: ...
-
-    def progressed(self, params: Object) -> None: ...
-
-
 class Connection:
-    def __init__(self, channel: Channel, on_notification: Callable[[str, Object], None]) -> None:
+    def __init__(self, channel: Channel, name: str, settings: ServerSettings, audience: Audience) -> None:
         self.channel = channel
         self.era: Era = "handshake"
         self.version: str | None = None
         self.capabilities: Object = {}
         self.instructions = ""
         self.tasks = Background()
-        self._on_notification = on_notification
-        self._ids = count(1)
-        self._callers: dict[int, Caller] = {}
+        self.callers = Callers()
+        self.streams = Streams(self)
+        self.on_notification: Callable[[str, Object], None]
+        self.new_request_id = count(1).__next__
+        self._name = name
+        self._settings = settings
+        self._audience = audience
+        self._log_level: str | None = None
 
-    @property
-    def busy(self) -> bool:
-        return bool(self._callers)
+    # Starting
 
     async def negotiate(self, remembered: Era | None) -> None:
         if remembered == "handshake":
@@ -90,7 +101,11 @@ class Connection:
         return found if isinstance(versions, list) and LATEST_MODERN_VERSION in versions else None
 
     async def _initialize(self) -> Object:
-        params = {"protocolVersion": LATEST_HANDSHAKE_VERSION, "capabilities": {}, "clientInfo": _CLIENT}
+        params = {
+            "protocolVersion": LATEST_HANDSHAKE_VERSION,
+            "capabilities": relayable(self._settings, self._audience.capabilities),
+            "clientInfo": _CLIENT,
+        }
         return await self._send("initialize", params, "handshake", None, {"cancel_on_abandon": False})
 
     async def _shake_hands(self, greeting: Object) -> None:
@@ -106,21 +121,61 @@ class Connection:
         self.capabilities = capabilities if isinstance(capabilities, dict) else {}
         self.instructions = instructions if isinstance(instructions, str) else ""
 
-    async def request(
-        self, method: str, params: Object, caller: Caller | None = None, input_schema: Object | None = None
-    ) -> Object:
-        options: CallOptions = {"request_id": (request_id := next(self._ids))}
-        if input_schema and self.era == "stateless" and self.channel.transport == "tcp":
-            options["headers"] = mcp_param_headers(x_mcp_header_map(input_schema), params["arguments"])
-        if caller:
-            self._callers[request_id] = caller
-            caller.sent(request_id)
-            # Always asked for, since progress keeps a long call from timing out.
-            params = params | {"_meta": params.get("_meta", {}) | {"progressToken": request_id}}
-        try:
-            return await self._send(method, params, self.era, self.version, options)
-        finally:
-            self._callers.pop(request_id, None)
+    # Asking the server
+
+    async def request(self, method: str, params: Object, caller: Caller, input_schema: Object) -> Object:
+        """One call. The questions that a stateless server returns are answered on the way."""
+        if method == "resources/subscribe":
+            return await self.streams.subscribe(params["uri"])
+        if self.era == "handshake":
+            await self.want_logs(caller.host.log_level)
+            return await self._call(method, params, caller, {})
+        meta = {CLIENT_CAPABILITIES_META_KEY: relayable(self._settings, caller.host.capabilities)}
+        if level := caller.host.log_level or (None if caller.host.stateless else "info"):
+            params = params | {"_meta": params["_meta"] | {LOG_LEVEL_META_KEY: level}}
+        params = params | {"_meta": params["_meta"] | meta}
+        mirrored = method == "tools/call" and self.channel.transport == "tcp"
+        headers = mcp_param_headers(x_mcp_header_map(input_schema), params["arguments"]) if mirrored else {}
+        continuation: Object = {}
+        for _ in range(MOST_ROUNDS):
+            try:
+                result = await self._call(method, params | continuation, caller, {"headers": dict(headers)})
+            except MCPError as error:
+                if continuation and self.channel.diagnose(error) == Trouble.NOT_SENT:
+                    raise Unreadable(INTERNAL_ERROR, "it went away in the middle of the call") from None
+                raise
+            if result.get("resultType") != "input_required":
+                return result
+            continuation = {"requestState": result["requestState"]} if "requestState" in result else {}
+            if asked := result.get("inputRequests"):
+                continuation["inputResponses"] = await self._answer_all(asked, caller)
+        raise Unreadable(INTERNAL_ERROR, f"it asked for more input {MOST_ROUNDS} times")
+
+    async def _answer_all(self, asked: Any, caller: Caller) -> dict[str, Object]:
+        if not isinstance(asked, dict) or not all(isinstance(each, dict) for each in asked.values()):
+            raise Unreadable(INTERNAL_ERROR, "its inputRequests are malformed")
+        answers = await self._relay(asked, [caller])
+        if answers.keys() != asked.keys():
+            raise Unreadable(INTERNAL_ERROR, "it needs input that the host or the config cannot give")
+        return answers
+
+    async def _call(self, method: str, params: Object, caller: Caller, options: CallOptions) -> Object:
+        request_id = options["request_id"] = self.new_request_id()
+        # Always asked for, since progress keeps a long call from timing out.
+        params = params | {"_meta": params["_meta"] | {"progressToken": request_id}}
+        with self.callers.waiting(request_id, caller):
+            return await self.round_trip(method, params, options)
+
+    async def round_trip(self, method: str, params: Object, options: CallOptions | None = None) -> Object:
+        return await self._send(method, params, self.era, self.version, options or {})
+
+    async def want_logs(self, level: str | None) -> None:
+        if level not in LOG_LEVELS or self.era != "handshake" or "logging" not in self.capabilities:
+            return
+        if self._log_level is None or LOG_LEVELS.index(level) < LOG_LEVELS.index(self._log_level):
+            self._log_level = level
+            with suppress(MCPError, TimeoutError):
+                await asyncio.wait_for(self.round_trip("logging/setLevel", {"level": level}), 1)
 
     async def notify(self, method: str, params: Object) -> None:
         headers = {MCP_PROTOCOL_VERSION_HEADER: self.version} if self.version else {}
@@ -131,7 +186,7 @@ class Connection:
         cursors: list[str] = []
         while len(cursors) < MOST_PAGES:
             try:
-                page = await self.request(method, {"cursor": cursors[-1]} if cursors else {})
+                page = await self.round_trip(method, {"cursor": cursors[-1]} if cursors else {})
             except MCPError as error:
                 # The spec makes "" a cursor like any other, but some servers mean "no more" by it.
                 if cursors[-1:] != [""] or self.channel.diagnose(error) != Trouble.ANSWERED:
@@ -149,10 +204,11 @@ class Connection:
 
     async def _send(self, method: str, params: Object, era: Era, version: str | None, options: CallOptions) -> Object:
         if "request_id" not in options:
-            options["request_id"] = next(self._ids)
+            options["request_id"] = self.new_request_id()
         if era == "stateless":
             envelope = {PROTOCOL_VERSION_META_KEY: version, CLIENT_INFO_META_KEY: _CLIENT}
-            params = params | {"_meta": {CLIENT_CAPABILITIES_META_KEY: {}} | params.get("_meta", {}) | envelope}
+            usual = {CLIENT_CAPABILITIES_META_KEY: relayable(self._settings, self._audience.capabilities)}
+            params = params | {"_meta": usual | params.get("_meta", {}) | envelope}
         if version and self.channel.transport == "tcp":
             headers = options.setdefault("headers", {})
             headers[MCP_PROTOCOL_VERSION_HEADER] = version
@@ -162,18 +218,44 @@ class Connection:
                     headers[MCP_NAME_HEADER] = encode_header_value(params[NAME_BEARING_METHODS[method]])
         return await self.channel.dispatcher.send_raw_request(method, params, options)
 
+    # Being asked, and told
+
     async def on_request(self, context: object, method: str, params: Mapping[str, Any] | None) -> Object:
         if method == "ping":
             return {}
-        raise MCPError(METHOD_NOT_FOUND, "Method not found")
+        answers = await self._relay({"only": {"method": method, "params": params}}, self.callers.addressed())
+        if "only" not in answers:
+            raise MCPError(METHOD_NOT_FOUND, f"{method} is not available through Toolkeeper")
+        return answers["only"]
+
+    async def _relay(self, requests: dict[str, Object], callers: list[Caller]) -> dict[str, Object]:
+        # Servers ask for roots as they start. Anything else must belong to a call.
+        only_roots = all(request.get("method") == ROOTS for request in requests.values())
+        between_calls = self._audience.sole_host if only_roots else Nobody()
+        host = next((each.host for each in reversed(callers) if each.host.capabilities), between_calls)
+        with ExitStack() as pauses:
+            for caller in callers:
+                pauses.enter_context(caller.paused())
+            return await relay(requests, self._name, self._settings, host, self._audience.mask)
 
     async def on_notify(self, context: object, method: str, params: Mapping[str, Any] | None) -> None:
         """Never reached: `intercept` takes every notification, in the order of arrival."""
 
     def intercept(self, method: str, params: Mapping[str, Any] | None) -> bool:
         given = dict(params or {})
-        if method != "notifications/progress":
-            self._on_notification(method, given)
-        elif isinstance(token := given.get("progressToken"), int) and token in self._callers:
-            self._callers[token].progressed(given)
+        if method == "notifications/progress":
+            if caller := self.callers.of_request(given.get("progressToken")):
+                caller.progressed(map_strings(given, self._audience.mask))
+        elif method == "notifications/message":
+            callers = self.callers.addressed()
+            logger = "/".join([self._name, *([str(given["logger"])] if given.get("logger") else [])])
+            message = {"level": given.get("level"), "logger": logger, "data": given.get("data")}
+            host = callers[-1].host if callers else self._audience.sole_host
+            host.tell(method, map_strings(message, self._audience.mask))
+        elif method == "notifications/elicitation/complete":
+            self._audience.sole_host.tell(method, given)
+        elif method == ACKNOWLEDGED:
+            self.streams.acknowledge(given)
+        else:
+            self.on_notification(method, given)
         return True

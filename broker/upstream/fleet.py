@@ -6,7 +6,9 @@ from collections.abc import Callable
 from broker.background import Background
 from broker.call import Command
 from broker.decision import Policy
+from broker.host import LOG_LEVELS
 from broker.settings import Settings
+from broker.upstream.audience import Audience
 from broker.upstream.supervisor import START_WAIT, Upstream
 from catalog.inventory import Catalog, Source, View
 from catalog.principal import Principal
@@ -15,9 +17,7 @@ from catalog.principal import Principal
 class Fleet:
     def __init__(self, settings: Settings, mask: Callable[[str], str]) -> None:
         self.settings = settings
-        self.watchers: set[Callable[[], None]] = set()
-        """Called when what anybody sees may have changed."""
-        self._mask = mask
+        self.audience = Audience(mask, self._forget_policies)
         self._upstreams: dict[str, Upstream] = {}
         self._running: dict[Upstream, asyncio.Task[None]] = {}
         self._tasks = Background()
@@ -36,12 +36,12 @@ class Fleet:
                 self._upstreams[name] = before.pop(name)
                 self._upstreams[name].settings = server
             else:
-                self._upstreams[name] = Upstream(name, server, settings.state_dir, self._mask, self._changed)
+                self._upstreams[name] = Upstream(name, server, settings.state_dir, self.audience)
         was_running = bool(self._running)
         for upstream in before.values():
             if task := self._running.pop(upstream, None):
                 self._tasks.start(_retire(upstream, task))
-        self._changed()
+        self.audience.changed()
         if was_running:
             self.start(*self.reachable(settings.principal))
 
@@ -78,6 +78,22 @@ class Fleet:
         self.start(*upstreams)
         await asyncio.gather(*(upstream.first_attempt(patience) for upstream in upstreams))
 
+    def want_logs(self, level: str) -> None:
+        """Servers are asked for the most that any host wants, and each host is given its share."""
+        self.audience.log_level = min(level, self.audience.log_level or level, key=LOG_LEVELS.index)
+        for upstream in self._running:
+            if upstream.connection:
+                upstream.connection.tasks.start(upstream.connection.want_logs(level))
+
+    def roots_changed(self, principal: Principal) -> None:
+        for upstream in self.reachable(principal):
+            if (
+                (connection := upstream.connection)
+                and connection.era == "handshake"
+                and upstream.settings.roots == "host"
+            ):
+                connection.tasks.start(connection.notify("notifications/roots/list_changed", {}))
+
     def policy(self, principal: Principal) -> Policy:
         if principal not in self._policies:
             self._policies[principal] = Policy(View(self._catalog(principal), principal), self.settings)
@@ -95,17 +111,15 @@ class Fleet:
             self._catalogs[principal.tenant] = Catalog(sources, settings.tools, tenant, settings.environment)
         return self._catalogs[principal.tenant]
 
-    def _changed(self) -> None:
+    def _forget_policies(self) -> None:
         self._catalogs.clear()
         self._policies.clear()
-        for watcher in list(self.watchers):
-            watcher()
 
     async def stop(self) -> None:
         await self._tasks.stop()
 
 
 async def _retire(upstream: Upstream, supervisor: asyncio.Task[None]) -> None:
-    while upstream.connection and upstream.connection.busy:
+    while upstream.connection and upstream.connection.callers:
         await asyncio.sleep(0.1)
     supervisor.cancel()

@@ -1,9 +1,10 @@
-"""A server at a URL, through the SDK's transport."""
+"""A server at a URL, through the SDK's transports."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx2
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
@@ -11,7 +12,7 @@ from mcp_types import PARSE_ERROR
 
 from broker.upstream.channel import Channel, Trouble
 from broker.upstream.settings import ServerSettings
-from broker.wire import LONGEST_MESSAGE
+from broker.wire import LONGEST_MESSAGE, mended
 
 # No limit on reading: each call has its own time-out, and a write is listened to beyond it.
 _TIMEOUTS = httpx2.Timeout(10, read=None, pool=None)
@@ -20,28 +21,57 @@ _MADE_UP_BY_THE_SDK = ("Unexpected content type", "server answered a request wit
 _STATUS_WITHOUT_A_BODY = "Server returned an error response"
 
 
+class _MendedBody(httpx2.AsyncByteStream):
+    """The SDK would give up on stray bytes and half pairs, and would read a body of any length."""
+
+    def __init__(self, body: httpx2.AsyncByteStream) -> None:
+        self._body = body
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        unfinished = bytearray()
+        async for chunk in self._body:
+            end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
+            if end:
+                yield mended(bytes(unfinished) + chunk[:end])
+                unfinished.clear()
+            unfinished += chunk[end:]
+            if len(unfinished) > LONGEST_MESSAGE:
+                raise httpx2.StreamError(f"it is longer than {LONGEST_MESSAGE >> 20} MiB")
+        yield mended(bytes(unfinished))
+
+    async def aclose(self) -> None:
+        await self._body.aclose()
+
+
 @asynccontextmanager
-async def open_http(settings: ServerSettings) -> AsyncIterator[Channel]:
+async def open_http(settings: ServerSettings, *, sse: bool) -> AsyncIterator[Channel]:
     assert settings.url
-    trouble: str | None = None
+    channel: Channel | None = None
 
     async def watch(response: httpx2.Response) -> None:
-        nonlocal trouble
-        if response.request.method == "POST":
-            trouble = f"it answered HTTP {response.status_code}" if response.is_error else None
+        if isinstance(response.stream, httpx2.AsyncByteStream) and "content-encoding" not in response.headers:
+            response.stream = _MendedBody(response.stream)
+        if channel and response.request.method == "POST":
+            channel.http_error = response.status_code if response.is_error else None
 
-    async with (
-        httpx2.AsyncClient(
-            headers=settings.headers,
-            timeout=_TIMEOUTS,
-            limits=httpx2.Limits(max_connections=None),
-            event_hooks={"response": [watch]},
-        ) as client,
-        streamable_http_client(
-            settings.url, http_client=client, max_sse_event_size=LONGEST_MESSAGE, keep_open_on_network_error=True
-        ) as (reading, writing),
-    ):
-        yield Channel(JSONRPCDispatcher(reading, writing), "tcp", _diagnose, lambda: trouble)
+    client = httpx2.AsyncClient(
+        headers={"accept-encoding": "identity"} | settings.headers,
+        timeout=_TIMEOUTS,
+        limits=httpx2.Limits(max_connections=None),
+        event_hooks={"response": [watch]},
+    )
+    async with AsyncExitStack() as stack:
+        if sse:
+            transport = sse_client(
+                settings.url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=LONGEST_MESSAGE
+            )
+        else:
+            await stack.enter_async_context(client)
+            transport = streamable_http_client(
+                settings.url, http_client=client, max_sse_event_size=LONGEST_MESSAGE, keep_open_on_network_error=True
+            )
+        channel = Channel(JSONRPCDispatcher(*await stack.enter_async_context(transport)), "tcp", _diagnose)
+        yield channel
 
 
 def _diagnose(error: MCPError) -> Trouble:

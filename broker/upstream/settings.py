@@ -39,12 +39,16 @@ class ServerSettings(Section):
     """The address of a server that is already running."""
     headers: dict[str, Word] = {}
     """Sent with every HTTP request."""
-    type: Literal["stdio", "http"] | None = None
-    """The transport. Default: by whether there is a `command` or a `url`."""
+    type: Literal["stdio", "http", "sse"] | None = None
+    """The transport. Default: by whether there is a `command` or a `url`, and what answers there."""
     disabled: bool = False
     """Leave this server out."""
     trust_annotations: bool = True
     """Believe a tool that says it is read-only or idempotent."""
+    roots: Literal["none", "host"] | tuple[Path, ...] = "none"
+    """Which roots it is told of: `none`, the `host`'s, or a list of folders. Roots can widen a server's reach."""
+    sampling: bool = False
+    """Let it ask the host's model for completions."""
     prefix: bool = True
     """False lists its tools under their bare names."""
     parallel_writes: bool = False
@@ -67,7 +71,7 @@ class ServerSettings(Section):
         return self
 
     def is_started_as(self, other: "ServerSettings") -> bool:
-        return (self.fingerprint, self.type) == (other.fingerprint, other.type)
+        return all(getattr(self, key) == getattr(other, key) for key in ("fingerprint", "type", "roots", "sampling"))
 
     @cached_property
     def fingerprint(self) -> str:

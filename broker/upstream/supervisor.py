@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -12,14 +13,15 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import METHOD_NOT_FOUND
 
 from broker.errors import Refusal
-from broker.upstream.cache import Remembered, recall, remember
-from broker.upstream.channel import Channel, Trouble, Unreachable
+from broker.upstream.audience import Audience
+from broker.upstream.cache import recall, remember
 from broker.upstream.connection import Connection
+from broker.upstream.extras import read_extras
 from broker.upstream.health import Health
-from broker.upstream.http import open_http
 from broker.upstream.logfile import ServerLog
-from broker.upstream.process import open_process
+from broker.upstream.opening import Opener, explain
 from broker.upstream.settings import ServerSettings
+from catalog.features import Extras
 from catalog.listing import Listing, sift
 from catalog.names import alias
 from catalog.values import Object, shorten
@@ -28,46 +30,48 @@ log = logging.getLogger(__name__)
 
 # How long anybody waits for a server that is starting.
 START_WAIT = 10.0
-# A first `npx -y` can take a minute. A start that is given up on gets twice as long the next time.
-FIRST_START_LIMIT = 120.0
 LIST_LIMIT = 60.0
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
 
 
 class Upstream:
-    def __init__(
-        self,
-        name: str,
-        settings: ServerSettings,
-        state_dir: Path,
-        mask: Callable[[str], str],
-        on_change: Callable[[], None],
-    ) -> None:
+    def __init__(self, name: str, settings: ServerSettings, state_dir: Path, audience: Audience) -> None:
         self.name = name
         self.settings = settings
         self.health = Health()
         self.problem: str | None = None
-        self.log = ServerLog(state_dir / "logs" / f"{alias(name)}.log", mask)
-        self._mask = mask
-        self._on_change = on_change
-        self._cache = state_dir / "catalog" / f"{alias(name)}-{settings.fingerprint}.json"
-        self._remembered = recall(self._cache)
-        self._era = self._remembered.era
-        self.listing = self._remembered.listing
+        self.log = ServerLog(state_dir / "logs" / f"{alias(name)}.log", audience.mask)
         self.connection: Connection | None = None
         """Set only while it is up and `listing` is its live list."""
+        self.subscribed: Counter[str] = Counter()
+        """How many hosts follow each resource."""
+        self._audience = audience
+        self._cache = state_dir / "catalog" / f"{alias(name)}-{settings.fingerprint}.json"
+        self._known = recall(self._cache)
+        self._opener = Opener(settings, self.log, self._known.era)
         self._attempt_ended = asyncio.Event()
         self._wanted = asyncio.Event()
-        self._list_changed = asyncio.Event()
+        self._tools_changed = asyncio.Event()
+        self._reading_extras: asyncio.Task[None] | None = None
+        self._extras_stale = False
         self._hang_up = anyio.CancelScope()
         self._began = time.monotonic()
-        self._start_limit = FIRST_START_LIMIT
+
+    @property
+    def listing(self) -> Listing | None:
+        return self._known.listing
+
+    @property
+    def extras(self) -> Extras | None:
+        return self._known.extras
 
     @property
     def state(self) -> str:
         if self.health.resting_for:
             return "resting"
         return "up" if self.connection else "down" if self.problem else "starting"
+
+    # For callers
 
     async def first_attempt(self, patience: float = START_WAIT) -> None:
         """Returns once it has come up or failed, or has had `patience` since its start."""
@@ -81,7 +85,7 @@ class Upstream:
         while self.connection is None:
             self._wanted.set()
             # A start that hangs has been waited for already; later callers are not made to wait as long.
-            overdue = not self._attempt_ended.is_set() and self._hanging()
+            overdue = self._began + START_WAIT < time.monotonic()
             ended = await self._wait_for_attempt(1 if overdue else deadline - time.monotonic())
             if self.connection is None and (self.problem or not ended):
                 if ended:
@@ -90,13 +94,25 @@ class Upstream:
                 raise Refusal("upstream_unavailable", f"Server {self.name} is not available: {why}.")
         return self.connection
 
-    def _hanging(self) -> bool:
-        return self._began + START_WAIT < time.monotonic()
+    async def current_extras(self) -> None:
+        """Waits a moment for resources and prompts that are being read, or that change without notice."""
+        if (connection := self.connection) is None:
+            return
+        declared = [connection.capabilities.get(kind) for kind in ("resources", "prompts")]
+        if any(isinstance(each, dict) and not each.get("listChanged") for each in declared):
+            self._read_extras_again(connection)
+        if self._reading_extras:
+            await asyncio.wait([self._reading_extras], timeout=START_WAIT if self.extras is None else 1)
+
+    def unsubscribe(self, uri: str) -> None:
+        self.subscribed -= Counter([uri])
+        if uri not in self.subscribed and self.connection:
+            self.connection.tasks.start(self.connection.streams.unsubscribe(uri))
 
     def drop(self, connection: Connection) -> None:
         """A caller found this connection to be of no more use."""
         if self.connection is connection:
-            self.connection, self._began = None, time.monotonic()
+            self._withdraw()
             self._hang_up.cancel()
 
     async def _wait_for_attempt(self, seconds: float) -> bool:
@@ -104,6 +120,69 @@ class Upstream:
         with suppress(TimeoutError):
             await asyncio.wait_for(ended.wait(), max(0, seconds))
         return ended.is_set()
+
+    # Keeping it up
+
+    async def supervise(self) -> None:
+        pause = FIRST_PAUSE
+        while True:
+            started = self._began = time.monotonic()
+            problem = await self._run_once()
+            if problem and self._opener.try_another_way():
+                problem = await self._run_once() and problem
+            if problem:
+                self._opener.start_over()
+                self._announce(shorten(self._audience.mask(problem), 300))
+            pause = FIRST_PAUSE if time.monotonic() - started > LONGEST_PAUSE else min(LONGEST_PAUSE, 2 * pause)
+            self._began = time.monotonic() + pause
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), pause)
+
+    async def _run_once(self) -> str | None:
+        """Serves until the connection ends. Returns what went wrong if it never came up."""
+        came_up, channel = False, None
+        self._hang_up = anyio.CancelScope()
+        try:
+            async with self._opener.open() as channel, anyio.create_task_group() as group:
+                connection = Connection(channel, self.name, self.settings, self._audience)
+                connection.on_notification = lambda method, params: self._notified(connection, method, params)
+                await group.start(self._listen, connection)
+                try:
+                    await self._opener.negotiate(connection)
+                    await connection.streams.follow_lists()
+                    await self._read_tools(connection)
+                    came_up = True
+                    self._resume(connection)
+                    with self._hang_up:
+                        while await self._tools_changed.wait():
+                            await self._read_tools(connection)
+                finally:
+                    self.connection = None
+                    group.cancel_scope.cancel()
+        except Exception as error:
+            if not came_up:
+                return explain(error, channel)
+        return None
+
+    async def _listen(self, connection: Connection, *, task_status: anyio.abc.TaskStatus[None]) -> None:
+        try:
+            await connection.channel.dispatcher.run(
+                connection.on_request, connection.on_notify, connection.intercept, task_status=task_status
+            )
+        finally:
+            self._withdraw()
+            self._hang_up.cancel()
+            with anyio.CancelScope(shield=True):
+                await connection.tasks.stop()
+
+    def _resume(self, connection: Connection) -> None:
+        self._read_extras_again(connection)
+        connection.tasks.start(connection.want_logs(self._audience.log_level))
+        for uri in self.subscribed:
+            connection.tasks.start(connection.streams.subscribe(uri), awaited=True).add_done_callback(_ignore_failure)
+
+    def _withdraw(self) -> None:
+        self.connection, self._began = None, time.monotonic()
 
     def _announce(self, problem: str | None) -> None:
         if problem and problem != self.problem:
@@ -113,82 +192,10 @@ class Upstream:
         self._attempt_ended.set()
         self._attempt_ended = asyncio.Event()
 
-    async def supervise(self) -> None:
-        pause = FIRST_PAUSE
-        while True:
-            started, remembered = time.monotonic(), self._era
-            self._began = started
-            if problem := await self._run_once():
-                # An older server may exit on `server/discover`, and a newer one refuse `initialize`.
-                self._era = None if remembered == "handshake" else "handshake"
-                problem = await self._run_once() if self._worth_other_era else problem
-            if problem:
-                self._era = remembered
-                self._announce(shorten(self._mask(problem), 300))
-            pause = FIRST_PAUSE if time.monotonic() - started > LONGEST_PAUSE else min(LONGEST_PAUSE, 2 * pause)
-            self._began = time.monotonic() + pause
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), pause)
+    # Knowing what it offers
 
-    async def _run_once(self) -> str | None:
-        """Serves until the connection ends. Returns what went wrong if it never came up."""
-        self._worth_other_era, came_up, channel = False, False, None
-        self._hang_up = anyio.CancelScope()
-        try:
-            async with self._open() as channel, anyio.create_task_group() as group:
-                connection = Connection(channel, self._notified)
-                await group.start(self._listen, connection)
-                try:
-                    await self._introduce(connection)
-                    came_up = True
-                    with self._hang_up:
-                        await self._follow(connection)
-                finally:
-                    self.connection = None
-                    group.cancel_scope.cancel()
-        except Exception as error:
-            if not came_up:
-                return _explain(error, channel)
-        return None
-
-    def _open(self) -> AbstractAsyncContextManager[Channel]:
-        if unset := self.settings.unset_variables:
-            raise Unreachable(f"the variable {', '.join(unset)} is not set")
-        return open_process(self.settings, self.log) if self.settings.command else open_http(self.settings)
-
-    async def _listen(self, connection: Connection, *, task_status: anyio.abc.TaskStatus[None]) -> None:
-        try:
-            await connection.channel.dispatcher.run(
-                connection.on_request, connection.on_notify, connection.intercept, task_status=task_status
-            )
-        finally:
-            self.connection, self._began = None, time.monotonic()
-            self._hang_up.cancel()
-            with anyio.CancelScope(shield=True):
-                await connection.tasks.stop()
-
-    async def _introduce(self, connection: Connection) -> None:
-        try:
-            with anyio.fail_after(self._start_limit):
-                await connection.negotiate(self._era)
-        except TimeoutError:
-            self._start_limit *= 2
-            self._worth_other_era = True
-            raise
-        except MCPError as error:
-            exited = connection.channel.diagnose(error) == Trouble.EXITED
-            self._worth_other_era = exited or self._era == "handshake"
-            raise
-        self._era = connection.era
-        await self._read_listing(connection)
-
-    async def _follow(self, connection: Connection) -> None:
-        while True:
-            await self._list_changed.wait()
-            await self._read_listing(connection)
-
-    async def _read_listing(self, connection: Connection) -> None:
-        self._list_changed.clear()
+    async def _read_tools(self, connection: Connection) -> None:
+        self._tools_changed.clear()
         with anyio.fail_after(LIST_LIMIT):
             try:
                 definitions = await connection.every_page("tools/list", "tools")
@@ -196,38 +203,41 @@ class Upstream:
                 if "tools" in connection.capabilities or error.code != METHOD_NOT_FOUND:
                     raise
                 definitions = []
-        known = self.listing.tools if self.listing else {}
-        tools, rejected = await asyncio.to_thread(sift, definitions, known)
-        listing = Listing(tools, rejected, connection.instructions)
-        if (now_known := Remembered(connection.era, listing)) != self._remembered:
-            self._remembered = now_known
-            await asyncio.to_thread(remember, self._cache, connection.era, listing)
-        if listing != self.listing:
-            self.listing = listing
-            self._on_change()
-        if not self._list_changed.is_set():
+        mask = self._audience.mask
+        tools, rejected = await asyncio.to_thread(sift, definitions, self.listing.tools if self.listing else {}, mask)
+        features = [f":{kind}" for kind in ("resources", "prompts") if kind in connection.capabilities]
+        await self._learn(era=connection.era, listing=Listing(tools, rejected, mask(connection.instructions), features))
+        if not self._tools_changed.is_set():
             self.connection = connection
             self._announce(None)
 
-    def _notified(self, method: str, params: Object) -> None:
+    def _read_extras_again(self, connection: Connection) -> None:
+        async def read() -> None:
+            while self._extras_stale:
+                self._extras_stale = False
+                await self._learn(extras=await read_extras(connection, self._audience.mask))
+
+        self._extras_stale = True
+        if self._reading_extras is None or self._reading_extras.done():
+            self._reading_extras = connection.tasks.start(read())
+
+    async def _learn(self, **news: object) -> None:
+        known = replace(self._known, **news)  # type: ignore[arg-type]
+        if known != self._known:
+            self._known = known
+            self._audience.changed(tools="listing" in news)
+            await asyncio.to_thread(remember, self._cache, known)
+
+    def _notified(self, connection: Connection, method: str, params: Object) -> None:
         if method == "notifications/tools/list_changed":
             # Nothing more is sent until the new list has been read.
-            self.connection, self._began = None, time.monotonic()
-            self._list_changed.set()
+            self._withdraw()
+            self._tools_changed.set()
+        elif method.endswith("/list_changed"):
+            self._read_extras_again(connection)
+        else:
+            self._audience.hear(self, method, params)
 
 
-def _explain(error: BaseException, channel: Channel | None) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, Unreachable):
-        return str(error)
-    if isinstance(error, TimeoutError):
-        return "it does not answer"
-    if isinstance(error, MCPError) and channel:
-        trouble = channel.diagnose(error)
-        if trouble == Trouble.NOT_SENT:
-            return f"it cannot be reached ({error.__cause__})"
-        if trouble == Trouble.EXITED:
-            return channel.last_words() or "it closed its output"
-        return (channel.transport == "tcp" and channel.last_words()) or f"it answered: {error.message}"
-    return f"{type(error).__name__}: {error}"
+def _ignore_failure(task: asyncio.Task[Object]) -> None:
+    task.cancelled() or task.exception()

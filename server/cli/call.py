@@ -5,6 +5,7 @@ import logging
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,9 @@ def call(name: str, arguments: str, dry_run: bool, config_file: Path | None, as_
         parsed = from_json(arguments.encode(), allow_inf_nan=False)
         name.encode()
     except ValueError as error:
-        raise click.BadParameter(f"not valid JSON: {error}", param_hint="JSON") from None
+        raise click.BadParameter(
+            f"""not valid JSON ({error}). For example: '{{"path": "a.txt"}}'""", param_hint="JSON"
+        ) from None
     config = load_config(config_file)
     log_to_stderr(logging.ERROR)
     ended = asyncio.run(_run(config, name, parsed, dry_run))
@@ -104,6 +107,7 @@ def _print_decision(entry: Entry, as_json: bool) -> None:
 
 
 def _print_reply(reply: Reply, as_json: bool) -> None:
+    reply = replace(reply, longest=0)  # There is no `get_call` on a terminal.
     if as_json:
         said = reply.refusal.envelope(reply.call_id) if reply.refusal else {"result": reply.tool_result()}
         print_json({"ok": not reply.code, "call_id": reply.call_id, "outcome": reply.outcome} | said)

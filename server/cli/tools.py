@@ -8,6 +8,7 @@ import click
 
 from broker.core import Broker
 from broker.finding import offer
+from broker.inert import inert
 from catalog.contract import Contract
 from catalog.inventory import View
 from catalog.shortlist import search
@@ -40,7 +41,11 @@ def tools(queries: tuple[str, ...], why: bool, config_file: Path | None, as_json
             ["tool", "risk", "description"], ([each.name, status(each.risk), _summary(each)] for each in contracts)
         )
     else:
-        out.print("No tool fits." if view.visible else "No tool is visible. `toolkeeper tools --why` says why.")
+        out.print(
+            f"No tool fits. The servers in reach: {inert(', '.join(view.servers))}."
+            if view.visible
+            else "No tool is visible. `toolkeeper tools --why` says why."
+        )
 
 
 async def live_view(config: Config) -> View:

@@ -9,16 +9,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from mcp.server.connection import Connection
 from mcp.server.context import ServerRequestContext
 from mcp.shared.dispatcher import Outbound
 from mcp.shared.exceptions import MCPError
+from mcp_types import LOG_LEVEL_META_KEY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from broker.confirmation import FORM_KEY
+from broker.host import wants_log
 from broker.question import Question
 from catalog.values import Object
 
 Context = ServerRequestContext[Any, Any]
+# How long a server's question waits for the person.
+QUESTION_LASTS = 600.0
+# A host that has stopped reading must not make a talkative server's notifications pile up.
+MOST_WAITING_NOTICES = 1000
 
 
 def request_meta(context: Context) -> Object:
@@ -26,14 +33,30 @@ def request_meta(context: Context) -> Object:
     return meta if isinstance(meta, dict) else {}
 
 
-def host_capabilities(context: Context) -> Object:
-    declared = context.session.client_capabilities
+def is_stateless(context: Context) -> bool:
+    return context.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+
+def declared_capabilities(connection: Connection) -> Object:
+    declared = connection.client_capabilities
     return declared.model_dump(by_alias=True, exclude_none=True) if declared else {}
 
 
-def _channel(context: Context) -> Outbound:
-    # The session's public methods rebuild each message from typed models, and lose what those do not know.
+# The session's public methods rebuild each message from typed models, and lose what those do not know.
+def channel_of(context: Context) -> Outbound:
     return context.session._request_outbound
+
+
+def connection_of(context: Context) -> Connection:
+    return context.session._connection
+
+
+async def ask_in_turn(channel: Outbound, requests: dict[str, Object]) -> dict[str, Object]:
+    answers = {}
+    for key, request in requests.items():
+        with suppress(MCPError):
+            answers[key] = await channel.send_raw_request(request["method"], request.get("params"))
+    return answers
 
 
 @dataclass(frozen=True)
@@ -42,42 +65,70 @@ class _Notice:
     params: Object
 
 
+@dataclass(frozen=True)
+class Pause:
+    """The call waits for what a stateless host can only bring with another request."""
+
+    requests: dict[str, Object]
+    answers: asyncio.Future[dict[str, Object]]
+
+
 class Exchange:
     place = "form"
 
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self.stateless = context.protocol_version in MODERN_PROTOCOL_VERSIONS
-        self._events: asyncio.Queue[_Notice | None] = asyncio.Queue()
+        self.context = context
+        self.stateless = is_stateless(context)
+        self._events: asyncio.Queue[_Notice | Pause | None] = asyncio.Queue()
+        self._call: asyncio.Task[Object]
 
     @property
     def capabilities(self) -> Object:
-        return host_capabilities(self._context)
+        return declared_capabilities(connection_of(self.context))
+
+    @property
+    def log_level(self) -> str | None:
+        if self.stateless:
+            return request_meta(self.context).get(LOG_LEVEL_META_KEY)
+        level: str | None = connection_of(self.context).state.get("log_level")
+        return level
 
     def tell(self, method: str, params: Object) -> None:
-        self._events.put_nowait(_Notice(method, params))
+        if method == "notifications/progress":
+            token = request_meta(self.context).get("progressToken")
+            wanted, params = token is not None, params | {"progressToken": token}
+        else:
+            wanted = wants_log(self, params)
+        if wanted and self._events.qsize() < MOST_WAITING_NOTICES:
+            self._events.put_nowait(_Notice(method, params))
 
     async def confirm(self, question: Question) -> Object | None:
-        return (await self.ask({FORM_KEY: question.form()})).get(FORM_KEY)
+        return (await ask_in_turn(channel_of(self.context), {FORM_KEY: question.form()})).get(FORM_KEY)
 
     async def ask(self, requests: dict[str, Object]) -> dict[str, Object]:
-        answers = {}
-        for key, request in requests.items():
-            with suppress(MCPError):
-                answers[key] = await _channel(self._context).send_raw_request(request["method"], request.get("params"))
-        return answers
+        if self._call.done():
+            return {}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(QUESTION_LASTS):
+                if not self.stateless:
+                    return await ask_in_turn(channel_of(self.context), requests)
+                self._events.put_nowait(pause := Pause(requests, asyncio.Future()))
+                return await pause.answers
+        return {}
 
-    async def follow(self, call: asyncio.Task[Object]) -> Object:
-        """Passes the call's notifications on, in order, and then its result."""
+    def carry(self, call: asyncio.Task[Object]) -> None:
+        self._call = call
         call.add_done_callback(lambda _: self._events.put_nowait(None))
-        try:
-            while notice := await self._events.get():
-                await self._pass_on(notice)
-        except asyncio.CancelledError:
-            call.cancel()
-            raise
-        return call.result()
 
-    async def _pass_on(self, notice: _Notice) -> None:
-        if (token := request_meta(self._context).get("progressToken")) is not None:
-            await _channel(self._context).notify(notice.method, notice.params | {"progressToken": token})
+    async def follow(self) -> Object | Pause:
+        """Passes the call's notifications on, in order, until it ends or pauses."""
+        try:
+            while event := await self._events.get():
+                if isinstance(event, _Notice):
+                    await channel_of(self.context).notify(event.method, event.params)
+                elif not event.answers.done():
+                    return event
+        except asyncio.CancelledError:
+            self._call.cancel()
+            raise
+        return self._call.result()

@@ -1,98 +1,212 @@
 """The SDK's low-level server, answering for a broker. Transports bring the requests and say whose they are."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from mcp.server.connection import Connection
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
 from mcp.shared.exceptions import MCPError
-from mcp_types import RequestParams
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from mcp_types import NotificationParams, RequestParams
 
+from broker.confirmation import trace_of
 from broker.core import Broker
+from broker.directory import Directory
+from broker.host import Host, Nobody
 from broker.session import Session
 from broker.telemetry.spans import Operation
+from broker.upstream.streams import ACKNOWLEDGED, SUBSCRIPTION_ID
 from broker.version import NAME, VERSION
+from catalog.features import PROMPTS, RESOURCES
 from catalog.values import Object
-from server.protocol.exchange import Context, Exchange, request_meta
-from server.protocol.fitting import fit_tool_result
-from server.protocol.listing import list_tools
+from server.protocol import parking
+from server.protocol.exchange import Context, Exchange, channel_of, connection_of, is_stateless, request_meta
+from server.protocol.features import Request
+from server.protocol.feed import Feed
+from server.protocol.fitting import UNCACHED, fit
+from server.protocol.listing import instructions, list_tools
 from server.protocol.tools import call_tool
 
-INSTRUCTIONS = (
-    "Toolkeeper stands in front of the user's tool servers. It checks every call, and asks a person before a write. "
-    "When a call is refused, `error.action` says what to do. Never work around a refusal with another tool."
-)
-# Lists depend on who asks, and on which servers are up.
-UNCACHED = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+Handler = Callable[[Context], Awaitable[Object]]
+_SET_ASIDE = "toolkeeper/arguments"
 
 
 class Face(Server[Any]):
     def __init__(self, broker: Broker, session_of: Callable[[Context], Session], transport: str) -> None:
-        super().__init__(NAME, version=VERSION, instructions=INSTRUCTIONS)
+        super().__init__(NAME, version=VERSION, get_tool_input_schema=lambda name: None)
         self._broker = broker
         self._session_of = session_of
         self._transport = transport
-        self.middleware = [_set_odd_arguments_aside]
-        self.add_request_handler("tools/list", RequestParams, self._list_tools)
-        self.add_request_handler("tools/call", RequestParams, self._call_tool)
+        self._parking = parking.Parking(broker)
+        self.middleware = [self._adapt]
+        handlers: dict[str, Handler] = {
+            "tools/list": self._list_tools,
+            "tools/call": partial(self._call, call_tool),
+            "resources/list": partial(self._list, RESOURCES, "resources", Directory.resources),
+            "resources/templates/list": partial(self._list, RESOURCES, "resourceTemplates", Directory.templates),
+            "resources/read": partial(self._call, Request.read_resource),
+            "resources/subscribe": self._subscribe,
+            "resources/unsubscribe": self._unsubscribe,
+            "prompts/list": partial(self._list, PROMPTS, "prompts", Directory.prompts),
+            "prompts/get": partial(self._call, Request.get_prompt),
+            "completion/complete": partial(self._call, Request.complete),
+            "subscriptions/listen": self._listen,
+            "logging/setLevel": self._set_log_level,
+        }
+        for method, handler in handlers.items():
+            self.add_request_handler(method, RequestParams, partial(_without_typed_params, handler))
+        self.add_notification_handler("notifications/roots/list_changed", NotificationParams, self._roots_changed)
 
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
-        return super().create_initialization_options(NotificationOptions(tools_changed=True))
+        return super().create_initialization_options(NotificationOptions(True, True, True))
 
-    def tools_for(self, session: Session, starting: list[str]) -> list[Object]:
-        return list_tools(self._broker.fleet.policy(session.principal).view, self._broker.settings.shortlist, starting)
+    async def _adapt(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        if ctx.method == "tools/call" and ctx.params and not isinstance(ctx.params.get("arguments"), dict | None):
+            # The SDK would refuse these without a record, or a word that the model can use.
+            ctx = replace(ctx, params={**ctx.params, "arguments": {}, _SET_ASIDE: ctx.params["arguments"]})
+        result = await call_next(ctx)
+        if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+            view = self._broker.fleet.policy(self._session_of(ctx).principal).view
+            result["instructions"] = instructions(view, self._broker.settings.shortlist)
+        return result
 
-    async def _list_tools(self, context: Context, _: RequestParams) -> Object:
+    # Lists
+
+    def _tools(self, session: Session, missing: list[str]) -> list[Object]:
+        return list_tools(self._broker.fleet.policy(session.principal).view, self._broker.settings.shortlist, missing)
+
+    async def _list_tools(self, context: Context) -> Object:
         session = self._session_of(context)
         missing = await self._broker.fleet.listed(session.principal)
-        return {"tools": self.tools_for(session, [upstream.name for upstream in missing]), **UNCACHED}
+        self._now_knows(context, "tools")
+        return {"tools": self._tools(session, [upstream.name for upstream in missing]), **UNCACHED}
 
-    async def _call_tool(self, context: Context, _: RequestParams) -> Object:
-        session, exchange = self._session_of(context), Exchange(context)
-        params = dict(context.params or {})
-        params["arguments"] = params.pop(_SET_ASIDE, params.get("arguments"))
-        operation = self._operation(context, session)
+    async def _list(
+        self, feature: str, key: str, items: Callable[[Directory], list[Object]], context: Context
+    ) -> Object:
+        directory = Directory(self._broker.fleet, self._session_of(context))
+        await directory.refresh(feature)
+        self._now_knows(context, feature.removeprefix(":"))
+        return {key: items(directory), **UNCACHED}
+
+    def _now_knows(self, context: Context, kind: str) -> None:
+        if not is_stateless(context):
+            self.feed_of(connection_of(context), self._session_of(context)).watch(kind)
+
+    # Calls
+
+    async def _call(self, handle: Callable[[Request], Awaitable[Object]], context: Context) -> Object:
+        session, params = self._session_of(context), dict(context.params or {})
+        owner = session.principal.key
+        if is_stateless(context) and (params.get("requestState") or "").startswith(parking.PREFIX):
+            return await self._parking.resume(context, params["requestState"], owner)
+        if _SET_ASIDE in params:
+            params["arguments"] = params.pop(_SET_ASIDE)
+        exchange = Exchange(context)
 
         async def call() -> Object:
-            try:
-                return await call_tool(self._broker, session, exchange, operation, params)
-            except MCPError as error:
-                operation.attributes |= {"error.type": str(error.code), "rpc.response.status_code": str(error.code)}
-                raise
-            except asyncio.CancelledError:
-                operation.attributes["error.type"] = "cancelled"
-                raise
-            finally:
-                operation.end()
+            request = self._request(context, session, exchange, params)
+            with _ending(request.operation):
+                return fit(context.method, await handle(request), context.protocol_version)
 
-        return fit_tool_result(
-            await exchange.follow(self._broker.calls.start(call(), awaited=True)), context.protocol_version
-        )
+        exchange.carry(self._broker.calls.start(call(), awaited=True))
+        return await self._parking.follow(exchange, owner)
 
-    def _operation(self, context: Context, session: Session) -> Operation:
-        return self._broker.telemetry.serving(
-            context.method,
-            request_meta(context),
-            {
-                "jsonrpc.request.id": str(context.request_id),
-                "mcp.protocol.version": context.protocol_version,
-                "mcp.session.id": None if context.protocol_version in MODERN_PROTOCOL_VERSIONS else session.id,
-                "network.transport": self._transport,
-                "toolkeeper.tenant": session.principal.tenant,
-                "toolkeeper.principal": session.principal.id,
-            },
-        )
+    def _request(self, context: Context, session: Session, host: Host, params: Object) -> Request:
+        attributes = {
+            "jsonrpc.request.id": str(context.request_id),
+            "mcp.protocol.version": context.protocol_version,
+            "mcp.session.id": None if is_stateless(context) else session.id,
+            "network.transport": self._transport,
+            "toolkeeper.tenant": session.principal.tenant,
+            "toolkeeper.principal": session.principal.id,
+        }
+        meta = trace_of(str(params.get("requestState"))) | request_meta(context)
+        operation = self._broker.telemetry.serving(context.method, meta, attributes)
+        return Request(self._broker, session, host, operation, params)
+
+    # Notifications
+
+    def _new_feed(self, session: Session) -> Feed:
+        def directory() -> Directory:
+            return Directory(self._broker.fleet, session)
+
+        lists: dict[str, Callable[[], object]] = {
+            "tools": lambda: self._tools(session, []),
+            "resources": lambda: [directory().resources(), directory().templates()],
+            "prompts": lambda: directory().prompts(),
+        }
+        return Feed(self._broker, session, lists)
+
+    def feed_of(self, connection: Connection, session: Session) -> Feed:
+        """The feed of a handshake-era connection, which lasts as long as the connection."""
+        if "feed" not in connection.state:
+            connection.state["feed"] = self._new_feed(session)
+            connection.exit_stack.callback(self._broker.chores.start(connection.state["feed"].run(connection)).cancel)
+        feed: Feed = connection.state["feed"]
+        return feed
+
+    async def _follow(self, context: Context, feed: Feed, uri: str) -> None:
+        async def subscribe() -> None:
+            request = self._request(context, self._session_of(context), Nobody(), {})
+            with _ending(request.operation):
+                server, own = await request.locate(uri)
+                await request.subscribe(server, own, uri)
+                feed.follow(uri, server, own)
+
+        await self._broker.calls.start(subscribe(), awaited=True)
+
+    async def _subscribe(self, context: Context) -> Object:
+        feed = self.feed_of(connection_of(context), self._session_of(context))
+        await self._follow(context, feed, (context.params or {})["uri"])
+        return {}
+
+    async def _unsubscribe(self, context: Context) -> Object:
+        self.feed_of(connection_of(context), self._session_of(context)).unfollow((context.params or {})["uri"])
+        return {}
+
+    async def _listen(self, context: Context) -> Object:
+        wanted, agreed = (context.params or {})["notifications"], dict[str, Any]()
+        with closing(self._new_feed(self._session_of(context))) as feed:
+            for uri in wanted.get("resourceSubscriptions") or ():
+                with suppress(MCPError):
+                    await self._follow(context, feed, uri)
+                    agreed.setdefault("resourceSubscriptions", []).append(uri)
+            for kind in ("tools", "resources", "prompts"):
+                if wanted.get(f"{kind}ListChanged"):
+                    agreed[f"{kind}ListChanged"] = True
+                    feed.watch(kind)
+            meta = {SUBSCRIPTION_ID: context.request_id}
+            await channel_of(context).notify(ACKNOWLEDGED, {"notifications": agreed, "_meta": meta})
+            await feed.run(channel_of(context), meta)
+
+    async def _set_log_level(self, context: Context) -> Object:
+        level = connection_of(context).state["log_level"] = (context.params or {})["level"]
+        self._broker.fleet.want_logs(level)
+        return {}
+
+    async def _roots_changed(self, context: Context, _: NotificationParams) -> None:
+        self._broker.fleet.roots_changed(self._session_of(context).principal)
 
 
-_SET_ASIDE = "toolkeeper/arguments"
+async def _without_typed_params(handler: Handler, context: Context, _: RequestParams) -> Object:
+    return await handler(context)
 
 
-async def _set_odd_arguments_aside(ctx: Context, call_next: CallNext) -> HandlerResult:
-    """The SDK would refuse arguments that are not an object, without a record or a word that the model can use."""
-    if ctx.method == "tools/call" and ctx.params and not isinstance(ctx.params.get("arguments"), dict | None):
-        ctx = replace(ctx, params={**ctx.params, "arguments": {}, _SET_ASIDE: ctx.params["arguments"]})
-    return await call_next(ctx)
+@contextmanager
+def _ending(operation: Operation) -> Iterator[None]:
+    try:
+        yield
+    except MCPError as error:
+        operation.attributes |= {"error.type": str(error.code), "rpc.response.status_code": str(error.code)}
+        raise
+    except asyncio.CancelledError:
+        operation.attributes["error.type"] = "cancelled"
+        raise
+    finally:
+        operation.end()

@@ -6,11 +6,16 @@ from catalog.names import matches
 from catalog.portable import portable_schema
 from catalog.presentation import model_schema
 from catalog.shortlist import LONGEST_SHORTLIST, ShortlistSettings
-from catalog.values import Object
+from catalog.values import Object, shorten
 
 MOST_QUERIES = 20
 # Hosts cut descriptions at 2 KB.
-_LONGEST_SERVER_LIST = 1000
+_LONGEST_SERVER_LIST = 700
+_LONGEST_NOTES = 1700
+_INSTRUCTIONS = (
+    "Toolkeeper stands in front of the user's tool servers. It checks every call, and asks a person before a write. "
+    "When a call is refused, `error.action` says what to do. Never work around a refusal with another tool."
+)
 # Without this, Claude Code hides a tool behind a search of its own.
 _ALWAYS_LOAD = {"anthropic/alwaysLoad": True}
 _READ_ONLY = {"readOnlyHint": True, "destructiveHint": False}
@@ -77,13 +82,30 @@ GET_CALL: Object = {
 
 
 def list_tools(view: View, settings: ShortlistSettings, starting: list[str]) -> list[Object]:
+    direct = _listed_directly(view, settings)
+    # Half of the hosts drop a server's `instructions`, and all of them show descriptions.
+    notes = shorten(_server_notes(view, direct), _LONGEST_NOTES)
+    own = [GET_CALL | {"description": GET_CALL["description"] + notes}]
+    if settings.mode != "direct":
+        reach = f" Servers: {_names(view.servers)}." + (f" Not available now: {_names(starting)}." if starting else "")
+        own[:0] = [FIND_TOOLS | {"description": FIND_TOOLS["description"] + reach}, CALL_READ_TOOL, CALL_WRITE_TOOL]
+    return [*own, *(_listed(view, contract) for contract in direct)]
+
+
+def instructions(view: View, settings: ShortlistSettings) -> str:
+    return _INSTRUCTIONS + _server_notes(view, _listed_directly(view, settings))
+
+
+def _listed_directly(view: View, settings: ShortlistSettings) -> list[Contract]:
     if settings.mode == "direct":
-        return [*(_listed(view, contract) for contract in view.visible), GET_CALL]
+        return view.visible
     names = [name for name in view.catalog.names if matches(name, settings.pinned)] if settings.pinned else []
-    pinned = [contract for name in names if view.sees(name) and (contract := view.find(name))]
-    reach = f" Servers: {_names(view.servers)}." + (f" Not available now: {_names(starting)}." if starting else "")
-    find_tools = FIND_TOOLS | {"description": FIND_TOOLS["description"] + reach}
-    return [find_tools, CALL_READ_TOOL, CALL_WRITE_TOOL, GET_CALL, *(_listed(view, contract) for contract in pinned)]
+    return [contract for name in names if view.sees(name) and (contract := view.find(name))]
+
+
+def _server_notes(view: View, contracts: list[Contract]) -> str:
+    notes = view.instructions(contracts)
+    return "".join(f"\n\nServer {server} says of its tools:\n{text}" for server, text in notes.items())
 
 
 def _names(servers: list[str]) -> str:

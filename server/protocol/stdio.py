@@ -16,7 +16,9 @@ from broker.core import Broker
 from broker.session import Session
 from broker.wire import LinePeer
 from catalog.values import Object
+from server.protocol.exchange import declared_capabilities
 from server.protocol.face import Face
+from server.protocol.feed import SoleHost
 from server.protocol.pipes import Pipes
 
 # For calls that are under way when the input ends. A write that is cut off has an unknown outcome.
@@ -30,19 +32,29 @@ class StdioHost:
         self._session = Session(broker.settings.principal)
         self._face = Face(broker, lambda _: self._session, "pipe")
         self._handshake = ServerRunner(self._face, Connection.for_loop(peer), None)
-        self._listed: list[Object] | None = None
+        self._met = False
         peer.listen(self._on_request, self._handshake.on_notify)
-        broker.fleet.watchers.add(self._catalog_changed)
+        broker.fleet.audience.watchers.add(self._follow_principal)
 
     async def _on_request(self, context: DispatchContext[Any], method: str, params: Mapping[str, Any] | None) -> Object:
         meta = (params or {}).get("_meta")
         stateless = isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta and method != "initialize"
-        result = await (self._stateless(method, params) if stateless else self._handshake).on_request(
-            context, method, params
-        )
-        if method == "tools/list" and not stateless:
-            self._listed = self._face.tools_for(self._session, [])
+        runner = self._stateless(method, params) if stateless else self._handshake
+        if stateless and not self._met:
+            self._meet(runner.connection)
+        result = await runner.on_request(context, method, params)
+        if method == "initialize":
+            feed = self._face.feed_of(runner.connection, self._session)
+            self._broker.fleet.audience.sole_host = SoleHost(runner.connection, feed)
+            self._meet(runner.connection)
         return result
+
+    def _meet(self, connection: Connection) -> None:
+        """Servers are started only now, so that they are promised no more than this host can do."""
+        self._broker.fleet.audience.capabilities = declared_capabilities(connection)
+        if not self._met:
+            self._met = True
+            self._broker.warm_up()
 
     def _stateless(self, method: str, params: Mapping[str, Any] | None) -> ServerRunner[None]:
         route = classify_inbound_request({"method": method, "params": params})
@@ -56,12 +68,11 @@ class StdioHost:
         )
         return ServerRunner(self._face, connection, None)
 
-    def _catalog_changed(self) -> None:
+    def _follow_principal(self) -> None:
         # An edited config may name another caller, but the model is the same one, and keeps its budget and taint.
-        self._session.principal = self._broker.settings.principal
-        if self._listed is not None and self._listed != self._face.tools_for(self._session, []):
-            self._listed = None
-            self._broker.chores.start(self._peer.notify("notifications/tools/list_changed", None))
+        if self._session.principal != self._broker.settings.principal:
+            self._session.principal = self._broker.settings.principal
+            self._broker.fleet.audience.changed(tools=False)
 
 
 def on_termination(stop: Callable[[], None]) -> None:
@@ -77,7 +88,6 @@ async def serve_stdio(broker: Broker) -> None:
     StdioHost(broker, peer)
     ended = asyncio.Event()
     on_termination(ended.set)
-    broker.warm_up()
     await pipes.read(peer.feed, ended.set)
     await ended.wait()
     peer.close()

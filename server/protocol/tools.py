@@ -4,34 +4,28 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from mcp.shared.exceptions import MCPError
-from mcp_types import INVALID_PARAMS
 from pydantic_core import from_json
 
 from broker.call import Proposal, Route
-from broker.confirmation import FormReturn
 from broker.core import Broker
+from broker.directory import Directory
 from broker.driver import Call, ledger_unavailable
 from broker.errors import LedgerUnavailable, Refusal, invalid_arguments
 from broker.finding import find_tools
-from broker.host import Host
 from broker.recall import get_call
-from broker.results.reply import Form, own_result
+from broker.results.reply import Reply, own_result
 from broker.session import Session
 from broker.telemetry.spans import Operation
 from catalog.arguments import WHOLE, ArgumentSchema
+from catalog.names import server_of
+from catalog.repair import repaired
 from catalog.values import Object
+from server.protocol.features import Request
 from server.protocol.listing import FIND_TOOLS, GET_CALL
+from server.protocol.refusals import ProtocolRefusal, as_question, form_return
 
 # Gemini CLI adds this to the arguments of any call, for its own scheduling.
 _HOST_ARGUMENT = "wait_for_previous"
-
-
-class ProtocolRefusal(MCPError):
-    """A refusal that the spec wants as a JSON-RPC error."""
-
-    def __init__(self, refusal: Refusal, call_id: str | None) -> None:
-        super().__init__(INVALID_PARAMS, refusal.message, refusal.envelope(call_id))
 
 
 def as_object(arguments: Any) -> Any:
@@ -42,7 +36,14 @@ def as_object(arguments: Any) -> Any:
     return {} if arguments is None else arguments
 
 
-async def call_tool(broker: Broker, session: Session, host: Host, operation: Operation, params: Object) -> Object:
+async def call_tool(request: Request) -> Object:
+    broker, session, host, operation, params = (
+        request.broker,
+        request.session,
+        request.host,
+        request.operation,
+        request.params,
+    )
     name, arguments = params["name"], as_object(params.get("arguments"))
     if isinstance(arguments, dict) and _HOST_ARGUMENT in arguments:
         named = broker.fleet.policy(session.principal).view.find(name)
@@ -52,16 +53,19 @@ async def call_tool(broker: Broker, session: Session, host: Host, operation: Ope
         return await _call_own_tool(broker, session, operation, name, arguments)
 
     proposal = _proposal(name, arguments, params.get("_meta") or {}, session)
-    state = params.get("requestState") if host.stateless else None
-    returned = FormReturn(state, params.get("inputResponses") or {}) if state is not None else None
-    answer = await Call(broker, proposal, session, host, operation).run(returned)
-    if isinstance(answer, Form):
-        return {"resultType": "input_required", "inputRequests": answer.requests, "requestState": answer.state}
+    answer = await Call(broker, proposal, session, host, operation).run(form_return(params, host))
+    if question := as_question(answer, host):
+        return question
+    assert isinstance(answer, Reply)
     if answer.refusal and (
         answer.code == "invalid_request_state" or (answer.code == "unknown_tool" and proposal.route == "direct")
     ):
         raise ProtocolRefusal(answer.refusal, answer.call_id)
-    return answer.tool_result()
+    result = answer.tool_result()
+    if any(block["type"] in ("resource", "resource_link") for block in result["content"]):
+        directory = Directory(broker.fleet, session)
+        result["content"] = [directory.relink(server_of(answer.tool), block) for block in result["content"]]
+    return result
 
 
 def _proposal(name: str, arguments: Any, meta: Object, session: Session) -> Proposal:
@@ -99,6 +103,7 @@ async def _call_own_tool(broker: Broker, session: Session, operation: Operation,
         given = {key: value for key, value in arguments.items() if value is not None}
         if isinstance(queries := given.get("queries"), str):
             given["queries"] = parsed if isinstance(parsed := as_object(queries), list) else [queries]
+        given = repaired(_own_schema(name), given)[0]
         if faults := _own_schema(name).faults(given):
             raise invalid_arguments(name, faults)
         if name == "find_tools":

@@ -230,6 +230,5 @@ def test_a_stateless_form_takes_two_requests_for_one_call(stateless_form):
     ]
 
 
-@pytest.mark.xfail(strict=True, reason="requestState does not carry the first request's trace context")
 def test_both_requests_of_a_stateless_form_are_in_one_trace(stateless_form):
     assert len({span["context"]["trace_id"] for span in stateless_form[1]}) == 1

@@ -81,7 +81,6 @@ def test_all_faults_are_told_at_once_and_no_secret(fault):
     assert "hunter" not in fault("servers:\n  a:\n    env: {TOKEN: hunter1, TOKEN: hunter2}\n")
 
 
-blank_is_read_as_absent = pytest.mark.xfail(strict=True, reason="the key is missing from `_never_blank`")
 
 
 @pytest.mark.parametrize(
@@ -92,8 +91,8 @@ blank_is_read_as_absent = pytest.mark.xfail(strict=True, reason="the key is miss
         "tenants: {acme: {max_data_class: }}",
         "tools: {a: {requires: }}",
         "rules: [{id: a, effect: allow, tools: }]",
-        pytest.param("rules: [{id: a, effect: allow, when: }]", marks=blank_is_read_as_absent),
-        pytest.param("tools: {a: {environments: }}", marks=blank_is_read_as_absent),
+        ("rules: [{id: a, effect: allow, when: }]"),
+        ("tools: {a: {environments: }}"),
     ],
 )
 def test_a_blank_never_permits_everything(fault, text):
@@ -105,7 +104,6 @@ def test_other_blanks_mean_the_default(load):
     assert (config.servers, config.rules, config.tools, config.confirm.wait) == ({}, (), {}, 45)
 
 
-@pytest.mark.xfail(strict=True, reason="an overlay's keywords are not checked")
 def test_a_misspelt_keyword_in_an_overlay_is_refused(fault):
     assert "maximun" in fault(NO_SERVERS + "tools: {a: {schema: {properties: {amount: {maximun: 5}}}}}")
 
@@ -187,7 +185,6 @@ def test_an_error_in_a_json_file_names_its_line(fault, server, words):
     assert words in said
 
 
-@pytest.mark.xfail(strict=True, reason="everything beside `mcpServers` is dropped")
 def test_rules_beside_a_hosts_servers_are_not_dropped_in_silence(fault):
     assert "rules" in fault("mcpServers: {shop: {command: x}}\nrules: [{id: a, effect: deny}]")
 

@@ -1,0 +1,33 @@
+"""Credentials that give themselves away by their shape."""
+
+import re
+
+# Each pattern starts with its own prefix, so that text without any is passed over at the speed of a search.
+_SHAPES = {
+    "gh": r"gh[pousr]_[A-Za-z0-9]{30,}",
+    "github_pat_": r"github_pat_\w{22,}",
+    "glpat-": r"glpat-[\w-]{20,}",
+    "xox": r"xox[abeprs]-[A-Za-z0-9-]{10,}",
+    "AKIA": r"AKIA[0-9A-Z]{16}\b",
+    "ASIA": r"ASIA(?=[A-Z]{0,15}\d)[0-9A-Z]{16}\b",
+    "AIza": r"AIza[\w-]{35}(?![\w+/-])",
+    "k_live_": r"[sr]k_live_[A-Za-z0-9]{16,}",
+    "k_test_": r"[sr]k_test_[A-Za-z0-9]{16,}",
+    "sk-": r"sk-(?:(?<![A-Za-z0-9]sk-)|(?<=\\[nrt]sk-))(?:(?:ant|proj|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{20,})",
+    "npm_": r"npm_[A-Za-z0-9]{36}",
+    "pypi-AgE": r"pypi-AgE[\w-]{40,}",
+    "hf_": r"hf_[A-Za-z]{34}",
+    ".eyJ": r"eyJ[\w-]{8,2000}+\.eyJ[\w-]{8,8000}+\.[\w-]*",
+    "PRIVATE KEY": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[\w\s+/=\\:,.]|-(?!----)){20,20000}+"
+    r"(?:-----END [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----)?",
+}
+_COMPILED = [(sign, re.compile(pattern, re.ASCII)) for sign, pattern in _SHAPES.items()]
+_SHORTEST = 15
+
+
+def without_tokens(text: str, mask: str) -> str:
+    if len(text) >= _SHORTEST:
+        for sign, shape in _COMPILED:
+            if sign in text:
+                text = shape.sub(mask, text)
+    return text

@@ -1,0 +1,37 @@
+"""The hosts' side of things, as far as an upstream needs to know it outside a call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from broker.host import Host, Nobody
+from broker.upstream.questions import EVERY_CAPABILITY
+from catalog.values import Object
+
+if TYPE_CHECKING:
+    from broker.upstream.supervisor import Upstream
+
+
+@dataclass
+class Audience:
+    mask: Callable[[str], str]
+    on_new_tools: Callable[[], None]
+    capabilities: Object = field(default_factory=lambda: EVERY_CAPABILITY)
+    """Narrowed to the host's own where there is only one host."""
+    sole_host: Host = field(default_factory=Nobody)
+    """Where there is only one host and it can be reached between calls, that host."""
+    log_level: str | None = None
+    watchers: set[Callable[[], None]] = field(default_factory=set)
+    """Called when what anybody sees may have changed."""
+    listeners: set[Callable[["Upstream", str, Object], None]] = field(default_factory=set)
+    """Given each notification that belongs to no call."""
+
+    def changed(self, *, tools: bool = True) -> None:
+        if tools:
+            self.on_new_tools()
+        for watcher in list(self.watchers):
+            watcher()
+
+    def hear(self, upstream: "Upstream", method: str, params: Object) -> None:
+        for listener in list(self.listeners):
+            listener(upstream, method, params)

@@ -1,0 +1,89 @@
+"""Finding the way in which a server can be spoken to: its transport and its era."""
+
+from contextlib import AbstractAsyncContextManager
+
+import anyio
+import httpx2
+from mcp.shared.exceptions import MCPError
+
+from broker.upstream.channel import Channel, Trouble, Unreachable
+from broker.upstream.connection import Connection, Era
+from broker.upstream.http import open_http
+from broker.upstream.logfile import ServerLog
+from broker.upstream.process import open_process
+from broker.upstream.settings import ServerSettings
+
+# A first `npx -y` can take a minute. A start that is given up on gets twice as long the next time.
+FIRST_START_LIMIT = 120.0
+# By the spec, these answers to a first POST mean that a server may speak the old SSE transport.
+_NOT_STREAMABLE = (400, 404, 405)
+
+
+class Opener:
+    def __init__(self, settings: ServerSettings, log: ServerLog, remembered: Era | None) -> None:
+        self._settings = settings
+        self._log = log
+        self._start_limit = FIRST_START_LIMIT
+        self._way = self._last_good = (settings.type == "sse", remembered)
+        self._other_way: tuple[bool, Era | None] | None = None
+
+    def open(self) -> AbstractAsyncContextManager[Channel]:
+        self._other_way = None
+        if unset := self._settings.unset_variables:
+            raise Unreachable(f"the variable {', '.join(unset)} is not set")
+        if self._settings.command:
+            return open_process(self._settings, self._log)
+        if self._way[0] and self._settings.type is None:
+            self._other_way = (False, None)
+        return open_http(self._settings, sse=self._way[0])
+
+    async def negotiate(self, connection: Connection) -> None:
+        sse, era = self._way
+        try:
+            with anyio.fail_after(self._start_limit):
+                await connection.negotiate("handshake" if sse else era)
+        except TimeoutError:
+            self._start_limit *= 2
+            self._other_way = (sse, "handshake")
+            raise
+        except MCPError as error:
+            trouble = connection.channel.diagnose(error)
+            if era == "handshake" and trouble != Trouble.NOT_SENT:
+                self._other_way = (sse, None)  # It may have been upgraded.
+            elif trouble == Trouble.EXITED:
+                self._other_way = (sse, "handshake")  # An older server may exit on `server/discover`.
+            if connection.channel.http_error in _NOT_STREAMABLE and self._settings.type is None:
+                self._last_good = (False, None)
+                if era != "handshake" or connection.channel.http_error != 400:
+                    self._other_way = (True, "handshake")
+            raise
+        self._way = self._last_good = (sse, connection.era)
+
+    def try_another_way(self) -> bool:
+        """Whether the last failure suggests one. If so, the next `open` takes it."""
+        if self._other_way is not None:
+            self._way = self._other_way
+        return self._other_way is not None
+
+    def start_over(self) -> None:
+        self._way = self._last_good
+
+
+def explain(error: BaseException, channel: Channel | None) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, Unreachable):
+        return str(error)
+    if isinstance(error, TimeoutError):
+        return "it does not answer"
+    if isinstance(error, httpx2.HTTPStatusError):
+        return f"it answered HTTP {error.response.status_code}"
+    if isinstance(error, httpx2.TransportError):
+        return f"it cannot be reached ({error})"
+    if not (isinstance(error, MCPError) and channel):
+        return f"{type(error).__name__}: {error}"
+    if error.__cause__:
+        return explain(error.__cause__, channel)
+    if channel.diagnose(error) == Trouble.EXITED:
+        return channel.last_words() or "it closed its output"
+    return f"it answered HTTP {channel.http_error}" if channel.http_error else f"it answered: {error.message}"

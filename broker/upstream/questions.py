@@ -1,0 +1,59 @@
+"""What a server may ask of the host: elicitation always, sampling and roots where the config says so."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from broker.call import new_id
+from broker.host import Host, elicitation_modes
+from broker.inert import inert
+from broker.upstream.settings import ServerSettings
+from catalog.values import Object, map_strings
+
+ELICIT, SAMPLE, ROOTS = "elicitation/create", "sampling/createMessage", "roots/list"
+EVERY_CAPABILITY: Object = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+CANCELLED: Object = {"action": "cancel"}
+
+
+def relayable(server: ServerSettings, host: Object) -> Object:
+    """The capabilities to declare to a server: those of the host that can be passed on."""
+    declared: Object = {}
+    if modes := elicitation_modes(host):
+        declared["elicitation"] = {mode: {} for mode in sorted(modes)}
+    if server.sampling and isinstance(host.get("sampling"), dict):
+        declared["sampling"] = {key: value for key, value in host["sampling"].items() if key == "tools"}
+    if server.roots != "none" and (server.roots != "host" or "roots" in host):
+        declared["roots"] = {"listChanged": True}
+    return declared
+
+
+def labelled(server: str, elicitation: Object) -> Object:
+    """So that nobody takes a server's question for Toolkeeper's, or for another server's."""
+    params = {key: value for key, value in elicitation.items() if key not in ("_meta", "task")}
+    if params.get("mode") == "url":
+        params.setdefault("elicitationId", new_id("url"))
+    return params | {"message": f"[{inert(server)}] {params.get('message', '')}"}
+
+
+async def relay(
+    requests: dict[str, Object], name: str, server: ServerSettings, host: Host, mask: Callable[[str], str]
+) -> dict[str, Object]:
+    """The answers that could be had. An elicitation that cannot be put to the host is cancelled."""
+    allowed = relayable(server, host.capabilities)
+    answers: dict[str, Object] = {}
+    for_host: dict[str, Object] = {}
+    for key, request in requests.items():
+        method, params = request.get("method"), request.get("params")
+        params = map_strings(params, mask) if isinstance(params, dict) else {}
+        if method == ELICIT:
+            answers[key] = CANCELLED
+            if params.get("mode", "form") in list(allowed.get("elicitation", ())):
+                for_host[key] = {"method": method, "params": labelled(name, params)}
+        elif method == SAMPLE and "sampling" in allowed:
+            # To the host every server is Toolkeeper, so "this server's context" would be all of theirs.
+            kept = {member: value for member, value in params.items() if member not in ("includeContext", "task")}
+            for_host[key] = {"method": method, "params": kept}
+        elif method == ROOTS and isinstance(server.roots, tuple):
+            answers[key] = {"roots": [{"uri": Path(root).as_uri(), "name": Path(root).name} for root in server.roots]}
+        elif method == ROOTS and "roots" in allowed:
+            for_host[key] = {"method": method, "params": {}}
+    return answers | (await host.ask(for_host) if for_host else {})

@@ -1,0 +1,82 @@
+"""Hearing of a server's changes, in either era."""
+
+import asyncio
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mcp.shared.exceptions import MCPError
+
+from broker.upstream.channel import Trouble
+from catalog.values import Object
+
+if TYPE_CHECKING:
+    from broker.upstream.connection import Connection
+
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
+_ACKNOWLEDGE_WAIT = 2.0
+_REOPEN_AFTER = 1.0
+
+
+class Streams:
+    """A stateless server tells of changes only on a `subscriptions/listen` request that is held open."""
+
+    def __init__(self, connection: "Connection") -> None:
+        self._connection = connection
+        self._acknowledged: dict[object, asyncio.Event] = {}
+        self._by_uri: dict[str, asyncio.Task[None]] = {}
+
+    async def follow_lists(self) -> None:
+        declared = self._connection.capabilities
+        kinds = ("tools", "prompts", "resources")
+        changing = [
+            kind for kind in kinds if isinstance(declared.get(kind), dict) and declared[kind].get("listChanged")
+        ]
+        if changing and self._connection.era == "stateless":
+            await self._open({f"{kind}ListChanged": True for kind in changing}, catch_up=changing)
+
+    async def subscribe(self, uri: str) -> Object:
+        if self._connection.era == "handshake":
+            return await self._connection.round_trip("resources/subscribe", {"uri": uri})
+        if uri not in self._by_uri:
+            self._by_uri[uri] = await self._open({"resourceSubscriptions": [uri]}, catch_up=[])
+        return {}
+
+    async def unsubscribe(self, uri: str) -> None:
+        if self._connection.era == "handshake":
+            with suppress(MCPError):
+                await self._connection.round_trip("resources/unsubscribe", {"uri": uri})
+        elif stream := self._by_uri.pop(uri, None):
+            stream.cancel()
+
+    def acknowledge(self, params: Object) -> None:
+        meta = params.get("_meta")
+        if isinstance(meta, dict) and (event := self._acknowledged.get(str(meta.get(SUBSCRIPTION_ID)))):
+            event.set()
+
+    async def _open(self, wanted: Object, catch_up: list[str]) -> asyncio.Task[None]:
+        opened = asyncio.Event()
+        stream = self._connection.tasks.start(self._hold_open(wanted, opened, catch_up))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(opened.wait(), _ACKNOWLEDGE_WAIT)
+        return stream
+
+    async def _hold_open(self, wanted: Object, opened: asyncio.Event, catch_up: list[str]) -> None:
+        connection = self._connection
+        while True:
+            request_id = connection.new_request_id()
+            self._acknowledged[str(request_id)] = opened
+            try:
+                await connection.round_trip(
+                    "subscriptions/listen", {"notifications": wanted}, {"request_id": request_id}
+                )
+            except MCPError as error:
+                if connection.channel.diagnose(error) in (Trouble.ANSWERED, Trouble.UNREADABLE) or not opened.is_set():
+                    return
+            finally:
+                del self._acknowledged[str(request_id)]
+                opened.set()
+            # The stream also ends when the server restarts, perhaps with other tools.
+            for kind in catch_up:
+                connection.intercept(f"notifications/{kind}/list_changed", {})
+            await asyncio.sleep(_REOPEN_AFTER)

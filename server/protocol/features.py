@@ -1,0 +1,124 @@
+"""Reading a resource, getting a prompt, completing and subscribing: each a call, through the same checks."""
+
+from dataclasses import dataclass
+
+from mcp.shared.exceptions import MCPError
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
+
+from broker.call import Proposal
+from broker.core import Broker
+from broker.directory import Directory
+from broker.driver import Call
+from broker.errors import Refusal
+from broker.host import Host, Nobody
+from broker.results.reply import Reply
+from broker.session import Session
+from broker.telemetry.spans import Operation
+from catalog.features import PROMPTS, RESOURCES
+from catalog.names import qualify
+from catalog.values import Object, shorten
+from server.protocol.fitting import UNCACHED
+from server.protocol.refusals import ProtocolRefusal, as_question, form_return
+
+# The handshake era's code for a resource that does not exist. The stateless era uses INVALID_PARAMS.
+RESOURCE_NOT_FOUND = -32002
+_NO_VALUES: Object = {"resultType": "complete", "completion": {"values": []}}
+
+
+@dataclass
+class Request:
+    broker: Broker
+    session: Session
+    host: Host
+    operation: Operation
+    params: Object
+
+    async def _directory(self, feature: str) -> Directory:
+        directory = Directory(self.broker.fleet, self.session)
+        await directory.refresh(feature, only_missing=True)
+        return directory
+
+    async def locate(self, uri: str) -> tuple[str, str]:
+        try:
+            return (await self._directory(RESOURCES)).locate(uri)
+        except Refusal as ambiguous:
+            raise ProtocolRefusal(ambiguous, None) from None
+
+    async def read_resource(self) -> Object:
+        uri = self.params["uri"]
+        server, own = await self.locate(uri)
+        result = await self._call("resources/read", qualify(server, RESOURCES), {"uri": own}, uri)
+        if "contents" not in result:
+            return result
+        directory = Directory(self.broker.fleet, self.session)
+        contents = [
+            each | {"uri": uri} if each["uri"] == own else directory.relink(server, each) for each in result["contents"]
+        ]
+        return UNCACHED | result | {"contents": contents, "cacheScope": "private"}
+
+    async def subscribe(self, server: str, own: str, uri: str) -> None:
+        await self._call("resources/subscribe", qualify(server, RESOURCES), {"uri": own}, uri, Nobody())
+
+    async def get_prompt(self) -> Object:
+        name = self.params["name"]
+        directory = await self._directory(PROMPTS)
+        server, own = directory.locate_prompt(name)
+        self.operation.attributes["gen_ai.prompt.name"] = shorten(name, 200)
+        arguments = {"name": own, "arguments": self.params.get("arguments") or {}}
+        result = await self._call("prompts/get", qualify(server, PROMPTS), arguments, name)
+        if "messages" in result:
+            result["messages"] = [
+                each | {"content": directory.relink(server, each["content"])} for each in result["messages"]
+            ]
+        return result
+
+    async def complete(self) -> Object:
+        reference = self.params["ref"]
+        if reference["type"] == "ref/prompt":
+            feature, member = PROMPTS, "name"
+            server, own = (await self._directory(PROMPTS)).locate_prompt(reference["name"])
+        else:
+            feature, member = RESOURCES, "uri"
+            server, own = await self.locate(reference["uri"])
+        arguments = {member: own, "ref": reference | {member: own}}
+        arguments |= {key: self.params[key] for key in ("argument", "context") if self.params.get(key)}
+        try:
+            return await self._call(
+                "completion/complete", qualify(server, feature), arguments, reference[member], Nobody()
+            )
+        except MCPError as error:
+            # Toolkeeper declares completion for all of its servers, and not all of them have it.
+            if error.code == METHOD_NOT_FOUND:
+                return _NO_VALUES
+            raise
+
+    async def _call(
+        self, method: str, name: str, arguments: Object, asked_for: str, host: Host | None = None
+    ) -> Object:
+        host = host or self.host
+        proposal = Proposal(name, arguments, self.session.principal, method=method)
+        answer = await Call(self.broker, proposal, self.session, host, self.operation).run(
+            form_return(self.params, host)
+        )
+        if question := as_question(answer, host):
+            return question
+        assert isinstance(answer, Reply)
+        if answer.refusal:
+            raise self._error(answer.refusal, answer.call_id, "uri" in arguments, asked_for)
+        result = answer.result or {}
+        return result | {"resultType": "complete", "_meta": result.get("_meta", {}) | answer.receipt()}
+
+    def _error(self, refusal: Refusal, call_id: str, is_resource: bool, asked_for: str) -> MCPError:
+        not_found = RESOURCE_NOT_FOUND if is_resource and not self.host.stateless else INVALID_PARAMS
+        if error := refusal.server_error:
+            return MCPError(
+                not_found if error["code"] == RESOURCE_NOT_FOUND else error["code"], error["message"], error.get("data")
+            )
+        if refusal.code != "unknown_tool":
+            return ProtocolRefusal(refusal, call_id, INTERNAL_ERROR if refusal.retryable else INVALID_PARAMS)
+        refusal = Refusal(
+            "unknown_tool", f"There is no {'resource' if is_resource else 'prompt'} {shorten(asked_for, 200)}."
+        )
+        return MCPError(
+            not_found, refusal.message, refusal.envelope(call_id) | ({"uri": asked_for} if is_resource else {})
+        )

@@ -1,0 +1,98 @@
+"""What a host is told outside its calls: that a list changed, or a resource that it follows."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NoReturn
+
+from mcp.server.connection import Connection
+from mcp.shared.dispatcher import Outbound
+
+from broker.core import Broker
+from broker.host import Nobody, wants_log
+from broker.session import Session
+from broker.upstream.supervisor import Upstream
+from catalog.values import Object, digest
+from server.protocol.exchange import MOST_WAITING_NOTICES, ask_in_turn, declared_capabilities
+
+
+class Feed:
+    """One for each handshake-era connection, and one for each `subscriptions/listen`."""
+
+    def __init__(self, broker: Broker, session: Session, lists: dict[str, Callable[[], object]]) -> None:
+        self._broker = broker
+        self._session = session
+        self._lists = lists
+        self._seen: dict[str, str] = {}
+        self._followed: dict[str, tuple[Upstream, str]] = {}
+        self._notices: asyncio.Queue[tuple[str, Object]] = asyncio.Queue()
+        broker.fleet.audience.watchers.add(self.compare_lists)
+        broker.fleet.audience.listeners.add(self._hear)
+
+    def watch(self, kind: str) -> None:
+        """The host knows this list as it is now."""
+        self._seen[kind] = digest(self._lists[kind]())
+
+    def follow(self, uri: str, server: str, own: str) -> None:
+        upstream = self._broker.fleet.upstreams(self._session.principal).get(server)
+        if upstream and uri not in self._followed:
+            self._followed[uri] = (upstream, own)
+            upstream.subscribed[own] += 1
+
+    def unfollow(self, uri: str) -> None:
+        if followed := self._followed.pop(uri, None):
+            followed[0].unsubscribe(followed[1])
+
+    def tell(self, method: str, params: Object) -> None:
+        if self._notices.qsize() < MOST_WAITING_NOTICES:
+            self._notices.put_nowait((method, params))
+
+    async def run(self, channel: Outbound, meta: Object | None = None) -> NoReturn:
+        try:
+            while True:
+                method, params = await self._notices.get()
+                await channel.notify(method, params | {"_meta": meta} if meta else params or None)
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self._broker.fleet.audience.watchers.discard(self.compare_lists)
+        self._broker.fleet.audience.listeners.discard(self._hear)
+        for uri in list(self._followed):
+            self.unfollow(uri)
+
+    def compare_lists(self) -> None:
+        for kind, seen in list(self._seen.items()):
+            self.watch(kind)
+            if self._seen[kind] != seen:
+                self.tell(f"notifications/{kind}/list_changed", {})
+
+    def _hear(self, upstream: Upstream, method: str, params: Object) -> None:
+        if method != "notifications/resources/updated" or not isinstance(updated := params.get("uri"), str):
+            return
+        for uri, (source, own) in self._followed.items():
+            # The spec lets a server name a part of what was subscribed to.
+            if source is upstream and (updated == own or updated.startswith(own.rstrip("/") + "/")):
+                self.tell(method, {"uri": uri + updated.removeprefix(own)})
+
+
+class SoleHost(Nobody):
+    """A handshake-era host on stdio. Whatever a server says outside a call can only be meant for it."""
+
+    def __init__(self, connection: Connection, feed: Feed) -> None:
+        super().__init__()
+        self._connection = connection
+        self._feed = feed
+        self.capabilities = declared_capabilities(connection)
+
+    @property
+    def log_level(self) -> str | None:
+        level: str | None = self._connection.state.get("log_level")
+        return level
+
+    def tell(self, method: str, params: Object) -> None:
+        if method != "notifications/message" or wants_log(self, params):
+            self._feed.tell(method, params)
+
+    async def ask(self, requests: dict[str, Object]) -> dict[str, Object]:
+        await self._connection.initialized.wait()
+        return await ask_in_turn(self._connection.outbound, requests)
