@@ -1,0 +1,133 @@
+"""`toolkeeper init`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from catalog.values import Object
+from server.cli.options import config_option, json_option, yes_option
+from server.cli.output import agreed, err, lines, out, plain, print_json, status
+from server.config import config_path
+from server.documents import ConfigError
+from server.hosts import journal
+from server.hosts.known import find_files
+from server.hosts.plan import Move, Plan, make_plan
+
+
+@click.command()
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="One host's config. Default: all that are found, yours and this folder's.",
+)
+@yes_option
+@click.option("--undo", is_flag=True, help="Give the hosts their servers back.")
+@config_option
+@json_option
+def init(source: Path | None, yes: bool, undo: bool, config_file: Path | None, as_json: bool) -> None:
+    """Move your hosts' servers behind Toolkeeper."""
+    source = Path(os.path.normpath(source.expanduser().absolute())) if source else None
+    try:
+        sys.exit((_undo if undo else _move)(source, config_path(config_file), yes, as_json))
+    except OSError as error:
+        raise ConfigError(f"{error.filename}: {error.strerror}") from None
+
+
+def _move(source: Path | None, config: Path, yes: bool, as_json: bool) -> int:
+    paths = [source] if source else find_files()
+    earlier = [record.place for record in journal.records() if record.config.resolve() == config.resolve()]
+    plan = make_plan(paths, config, earlier)
+    moving = any(move.moved for move in plan.moves)
+    if not as_json or (moving and not yes):
+        _show(plan, to_stderr=as_json)
+    for fault in plan.faults:
+        err.print(f"{lines(fault)}\nThe servers that depend on that file are left untouched.")
+    if not plan.moves and not plan.faults:
+        where = f"{source} lists no servers." if source else "No host's config lists servers; name one with --from."
+        err.print(plain(where))
+        return 1
+    consent = moving and _consent(yes)
+    backups = {record.place: record.backup for record in journal.carry_out(plan)} if consent else {}
+    if as_json:
+        for move in plan.moves:
+            print_json(_report(plan, move, backups.get(move.place)))
+    elif backups:
+        for backup in backups.values():
+            out.print(plain(f"Backup: {backup}", "dim"), soft_wrap=True)
+        out.print("Done. Restart the host. `toolkeeper doctor` checks the servers; `toolkeeper init --undo` goes back.")
+    elif not moving and not plan.faults:
+        out.print("Nothing to move.")
+    return 2 if plan.faults else int(moving and not consent)
+
+
+def _consent(yes: bool) -> bool:
+    if not (answer := yes or agreed("Go ahead?")):
+        err.print("Nothing was changed." + (" Give --yes to go ahead without being asked." if answer is None else ""))
+    return bool(answer)
+
+
+def _show(plan: Plan, *, to_stderr: bool) -> None:
+    def say(*parts: object) -> None:
+        (err if to_stderr else out).print(*parts, soft_wrap=True)
+
+    for move in plan.moves:
+        say(plain(move.place, "bold"), plain(move.place.path, "dim"))
+        for name, new_name in move.moved.items():
+            say(plain("  moves", "green"), plain(name if name == new_name else f"{name}, as {new_name}"))
+        for name, reason in move.stays.items():
+            say(plain("  stays", "yellow"), plain(f"{name}: {reason}"))
+        for rule in move.rules:
+            detail = f" ({rule.get('message') or 'when ' + rule['when']})" if "when" in rule else ""
+            say("  rule ", status(rule["effect"]), plain(", ".join(rule["tools"]) + detail))
+        for note in move.notes:
+            say(plain(f"  note  {note}", "dim"))
+        say()
+    for place, names in plan.gains.items():
+        say(plain(f"{place} will also reach: {', '.join(names)}", "bold yellow"))
+    if plan.gains:
+        say("Hosts that share a config share its servers and rules. To keep one apart, give it its own --config.")
+    if any(move.moved for move in plan.moves):
+        say(plain(f"The servers go into {plan.config}, and one entry that starts Toolkeeper takes their place."))
+
+
+def _report(plan: Plan, move: Move, backup: Path | None) -> Object:
+    return {
+        "host": move.place.host.name,
+        "file": str(move.place.path),
+        "project": move.place.project and str(move.place.project),
+        "config": str(plan.config),
+        "moved": move.moved,
+        "stays": move.stays,
+        "rules": move.rules,
+        "notes": move.notes,
+        "also_reaches": plan.gains,
+        "changed": backup is not None,
+        "backup": backup and str(backup),
+    }
+
+
+def _undo(source: Path | None, config: Path, yes: bool, as_json: bool) -> int:
+    wanted = (source or config).resolve()
+    records = [each for each in journal.records() if (each.path if source else each.config).resolve() == wanted]
+    if not records:
+        err.print(plain(f"There is nothing to undo for {source or config}."))
+        return 1
+    for record in [] if yes else records:
+        err.print(plain(f"{record.path} gets back: {', '.join(record.moved)}"))
+    if not _consent(yes):
+        return 1
+    for record in reversed(records):
+        undone = journal.undo(record)
+        if as_json:
+            print_json({"file": str(record.path), "restored": record.moved, **vars(undone)})
+            continue
+        how = "as it was" if undone.exact else "with the edits made since"
+        out.print(plain(f"Restored {record.path}, {how}."), soft_wrap=True)
+        if not undone.config_restored:
+            left = f"{record.config} has changed since or serves another host, so it still lists these servers."
+            out.print(plain(left), soft_wrap=True)
+    return 0

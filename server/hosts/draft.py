@@ -1,0 +1,97 @@
+"""Toolkeeper's config with servers and rules added, its comments kept."""
+
+import io
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
+from broker.inert import inert
+from catalog.values import Object
+from server.config import load_config
+from server.documents import ConfigError, read_text
+from server.hosts.files import table
+
+SCHEMA_FILE = "toolkeeper.schema.json"
+_SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
+_NEW = """\
+# Toolkeeper's config. Edits take effect without restarting the host; `toolkeeper doctor` checks them.
+# A tool is named server__tool. With no rule, a read runs and a write waits for your consent.
+# Among rules, deny beats confirm beats allow, and `allow` covers a destructive tool only by its exact name.
+# ${NAME} is a variable that the host hands to Toolkeeper, and ${NAME:-text} one with a default.
+servers:
+"""
+
+
+class Draft:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        self.path = path
+        if path.exists():
+            load_config(path)
+        text = content.decode() if content else read_text(path) if path.exists() else _NEW
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        text = text.replace("\r\n", "\n")
+        self._yaml = YAML()
+        self._yaml.preserve_quotes, self._yaml.width = True, 10_000
+        step = len(found[1]) if (found := re.search(r"^( +)[^\s#-]", text, re.MULTILINE)) else 2
+        offset = len(found[1]) if (found := re.search(r"^rules:.*\n(?:\s*#.*\n)*( *)- ", text, re.MULTILINE)) else step
+        self._yaml.indent(mapping=step, sequence=offset + 2, offset=offset)
+        self._data = None if path.suffix.lower() in (".json", ".jsonc") else self._yaml.load(text)
+        if not isinstance(self._data, dict) or "servers" not in self._data:
+            raise ConfigError(f"{path}: init writes YAML with a `servers` key; name another file with --config")
+
+    @property
+    def servers(self) -> Object:
+        return table(self._data, "servers")
+
+    def _section(self, key: str, empty: Any) -> Any:
+        assert self._data is not None
+        if not self._data.get(key):
+            self._data[key] = empty
+        return self._data[key]
+
+    def add_server(self, name: str, server: Object, comment: str) -> None:
+        # New things go first: the comments after a section's last line are about the next section.
+        servers = self._section("servers", CommentedMap())
+        servers.insert(0, name, _styled(server))
+        if not servers.fa.flow_style():
+            servers.yaml_add_eol_comment(inert(comment), name, column=0)
+
+    def add_timeout(self, glob: str, seconds: float) -> None:
+        if glob not in (tools := self._section("tools", CommentedMap())):
+            tools.insert(0, glob, {"timeout": seconds})
+
+    def add_rule(self, rule: Object) -> Object | None:
+        """The rule as written, or None if the config has it already."""
+        rules = self._section("rules", CommentedSeq())
+        if any(dict(each) | {"id": rule["id"]} == rule for each in rules):
+            return None
+        while any(each["id"] == rule["id"] for each in rules):
+            rule = rule | {"id": rule["id"] + "-too"}
+        rules.insert(0, _styled(rule))
+        return rule
+
+    def checked_content(self) -> bytes:
+        stream = io.StringIO()
+        self._yaml.dump(self._data, stream)
+        text = stream.getvalue() if "yaml-language-server:" in stream.getvalue() else _SCHEMA_LINE + stream.getvalue()
+        content = text.replace("\n", self._newline).encode()
+        with tempfile.TemporaryDirectory() as folder:
+            (trial := Path(folder, self.path.name)).write_bytes(content)
+            try:
+                load_config(trial)
+            except ConfigError as error:
+                raise ConfigError(f"The config would not load: {error}".replace(str(trial), str(self.path))) from None
+        return content
+
+
+def _styled(mapping: Object) -> CommentedMap:
+    styled = CommentedMap(mapping)
+    for key, value in mapping.items():
+        if isinstance(value, list):
+            styled[key] = CommentedSeq(value)
+            styled[key].fa.set_flow_style()
+    return styled

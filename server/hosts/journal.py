@@ -1,0 +1,147 @@
+"""Carrying out a plan, with a record of each move from which it can be undone."""
+
+import hashlib
+import json
+import shutil
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import platformdirs
+from pydantic import BaseModel, ValidationError
+
+from broker.files import write_atomically
+from broker.version import NAME
+from server.config_schema import config_schema
+from server.documents import ConfigError
+from server.hosts.draft import SCHEMA_FILE
+from server.hosts.files import HostFile, Keys, dig, table, words
+from server.hosts.known import HOSTS, Place
+from server.hosts.plan import Plan
+
+
+class Record(BaseModel):
+    """Its folder also holds both files as they were."""
+
+    folder: Path
+    host: str
+    path: Path
+    keys: Keys
+    project: Path | None
+    config: Path
+    entry_name: str
+    moved: list[str]
+    file_digest: str
+    config_digest: str
+
+    @property
+    def place(self) -> Place:
+        return Place(next(host for host in HOSTS if host.name == self.host), self.path, self.keys, self.project)
+
+    @property
+    def backup(self) -> Path:
+        return self.folder / "host" / self.path.name
+
+    @property
+    def config_backup(self) -> Path:
+        return self.folder / "config" / self.config.name
+
+
+@dataclass(frozen=True)
+class Undone:
+    exact: bool
+    config_restored: bool
+
+
+def _folder() -> Path:
+    return platformdirs.user_state_path(NAME, appauthor=False) / "init"
+
+
+def _digest(content: bytes | None) -> str:
+    return hashlib.sha256(content or b"").hexdigest()
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
+def _rewrite(path: Path, content: bytes, *, private: bool = False) -> None:
+    """A link stays a link, and a file keeps its mode."""
+    mode = path.stat().st_mode & 0o777 if path.exists() else 0o600
+    write_atomically(path.resolve(), content, mode & 0o700 if private else mode)
+
+
+def records() -> list[Record]:
+    """Oldest first."""
+    found = []
+    for path in sorted(_folder().glob("*/move.json")):
+        try:
+            found.append(Record.model_validate_json(path.read_bytes()))
+        except ValidationError:
+            raise ConfigError(f"{path}: this record is damaged; the backup is beside it") from None
+    return found
+
+
+def carry_out(plan: Plan) -> list[Record]:
+    done: list[Record] = []
+    config = plan.original
+    for move in (move for move in plan.moves if move.moved):
+        place = move.place
+        for path, expected in ((place.path, move.before.content), (plan.config, config)):
+            if _content(path) != expected:
+                raise ConfigError(f"{path}: the file changed meanwhile; run init again")
+        record = Record(
+            folder=_folder() / f"{time.time_ns()}-{len(done):03}",
+            host=place.host.name,
+            path=place.path,
+            keys=place.keys,
+            project=place.project,
+            config=plan.config,
+            entry_name=move.entry_name,
+            moved=list(move.moved),
+            file_digest=_digest(move.after.content),
+            config_digest=_digest(move.config),
+        )
+        # In this order, a crash at any point leaves the host with servers that work.
+        write_atomically(record.backup, move.before.content)
+        if config is not None:
+            write_atomically(record.config_backup, config)
+        write_atomically(record.folder / "move.json", record.model_dump_json(indent=2).encode())
+        _rewrite(plan.config, config := move.config, private=move.holds_secrets)
+        write_atomically(plan.config.with_name(SCHEMA_FILE), json.dumps(config_schema(), indent=2).encode(), 0o644)
+        _rewrite(place.path, move.after.content)
+        done.append(record)
+    return done
+
+
+def undo(record: Record) -> Undone:
+    now = _content(record.path)
+    exact = now is None or _digest(now) == record.file_digest
+    _rewrite(record.path, record.backup.read_bytes() if exact else _put_back(record).content)
+    latest = [each for each in records() if each.config.resolve() == record.config.resolve()][-1]
+    config_restored = latest == record and _digest(_content(record.config)) == record.config_digest
+    if config_restored and record.config_backup.exists():
+        _rewrite(record.config, record.config_backup.read_bytes())
+    elif config_restored:
+        record.config.unlink()
+    shutil.rmtree(record.folder)
+    return Undone(exact, config_restored)
+
+
+def _put_back(record: Record) -> HostFile:
+    """The file as it is now, with this move alone reversed."""
+    file = HostFile.read(record.path)
+    before = replace(HostFile.read(record.backup), path=record.path).data
+    servers = table(before, *record.keys)
+    if record.entry_name in servers:
+        file = file.with_value((*record.keys, record.entry_name), servers[record.entry_name])
+    else:
+        file = file.without((*record.keys, record.entry_name))
+    for name in record.moved if file.is_toml else reversed(record.moved):
+        if dig(file.data, *record.keys, name) is None:  # One that the user has added again is theirs.
+            file = file.with_value((*record.keys, name), servers[name])
+    allowed = words(file.data, "mcp", "allowed")
+    # An empty list would allow every server.
+    if len(allowed) > 1 and record.entry_name in set(allowed) - set(words(before, "mcp", "allowed")):
+        file = file.with_value(("mcp", "allowed"), [name for name in allowed if name != record.entry_name])
+    return file

@@ -1,0 +1,214 @@
+"""What `init` will do. Nothing here writes."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from broker.version import NAME
+from catalog.names import qualify
+from catalog.values import Object
+from server.config import config_path
+from server.documents import ConfigError
+from server.hosts import known
+from server.hosts.draft import Draft
+from server.hosts.entry import config_of, is_entry, new_entry, outside_variable, passing
+from server.hosts.files import HostFile, dig, table, words
+from server.hosts.known import Place
+from server.hosts.permissions import Settings, Stays
+from server.hosts.proposals import proposed_rules
+from server.hosts.translation import Translation
+
+# Seconds that a host waits for a call, unless its entry says otherwise.
+_HOST_PATIENCE = {known.CODEX: 300, known.GEMINI: 600, known.ZED: 60}
+_UNREADABLE_CHOICES = (known.CLAUDE_DESKTOP, known.VS_CODE, known.CURSOR)
+
+
+@dataclass
+class Move:
+    place: Place
+    before: HostFile
+    after: HostFile
+    entry_name: str = NAME
+    moved: dict[str, str] = field(default_factory=dict)
+    """From the host's name for a server to Toolkeeper's."""
+    stays: dict[str, str] = field(default_factory=dict)
+    rules: list[Object] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    config: bytes = b""
+    """The config after this move and those before it."""
+    holds_secrets: bool = False
+
+
+@dataclass
+class Plan:
+    config: Path
+    original: bytes | None
+    moves: list[Move] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    gains: dict[str, list[str]] = field(default_factory=dict)
+    """By place: the servers that it will reach and does not reach now."""
+
+
+def make_plan(paths: list[Path], config: Path, earlier: list[Place]) -> Plan:
+    """`earlier` are the places that already use this config."""
+    draft = Draft(config)
+    plan = Plan(config, config.read_bytes() if config.exists() else None)
+    found: list[tuple[Place, HostFile]] = []
+    for path in paths:
+        try:
+            file = HostFile.read(path)
+            found += [(place, file) for place in known.places_in(file) if table(file.data, *place.keys)]
+        except ConfigError as error:
+            plan.faults.append(str(error))
+    reached = {place: _reach(draft, place) for place in earlier}
+    projects = {place.project for place in [*earlier, *(place for place, _ in found)]}
+    shared = len(projects) > 1 or (bool(draft.servers) and not earlier)
+    files: dict[Path, HostFile] = {}
+    for place, file in found:
+        file = files.get(place.path.resolve(), file)
+        move = Move(place, file, file)
+        try:
+            _fill(move, draft, files, confine=shared)
+        except ConfigError as error:
+            plan.faults.append(str(error))
+            draft = Draft(config, next((each.config for each in plan.moves[::-1] if each.moved), None))
+            continue
+        files[place.path.resolve()] = move.after
+        plan.moves.append(move)
+        if move.moved:
+            reached[place] = reached.get(place, set()) | set(move.moved.values())
+    for place, names in reached.items():
+        if place.project:  # A host's projects have always had its user's servers.
+            names = names.union(
+                *(own for other, own in reached.items() if other.host is place.host and not other.project)
+            )
+        if gained := _reach(draft, place) - names:
+            plan.gains[str(place)] = sorted(gained)
+    return plan
+
+
+def _reach(draft: Draft, place: Place) -> set[str]:
+    on = (None, False, _confinement(place))
+    return {name for name, server in draft.servers.items() if dig(server, "disabled") in on}
+
+
+def _confinement(place: Place) -> str | None:
+    return f"${{{outside_variable(place.project)}:-true}}" if place.project else None
+
+
+def _fill(move: Move, draft: Draft, files: dict[Path, HostFile], *, confine: bool) -> None:
+    place, servers = move.place, table(move.before.data, *move.place.keys)
+    entries = [name for name, server in servers.items() if is_entry(server)]
+    move.entry_name = entries[0] if entries else next(name for name in _names(NAME, place) if name not in servers)
+    entry = servers[move.entry_name] if entries else new_entry(place, draft.path)
+    serves = config_path(Path(named) if (named := config_of(entry)) else None)
+    settings = Settings(place, move.before.data)
+    for name, written in servers.items():
+        try:
+            if name in entries:
+                continue
+            if serves.resolve() != draft.path.resolve():
+                raise Stays(f"this file's Toolkeeper entry serves {serves}; give that as --config")
+            if entry.get("disabled") or entry.get("enabled") is False:
+                raise Stays("this file's Toolkeeper entry is disabled")
+            if not isinstance(written, dict):
+                raise Stays("it is not a server's definition")
+            entry = _take(move, draft, settings, name, entry, confine=confine)
+        except Stays as reason:
+            move.stays[name] = str(reason)
+    if not move.moved:
+        return
+    if not os.access(place.path, os.W_OK):
+        raise ConfigError(f"{place.path}: the file is read-only")
+    if place.project:
+        entry = passing(entry, place, _user_variables(place, files))
+    for name in move.moved:
+        move.after = move.after.without((*place.keys, name))
+    move.after = move.after.with_value((*place.keys, move.entry_name), entry)
+    allowed = words(move.before.data, "mcp", "allowed")
+    if place.host is known.GEMINI and allowed and move.entry_name not in allowed:
+        move.after = move.after.with_value(("mcp", "allowed"), [*allowed, move.entry_name])
+    if dig(move.after.data, *place.keys, move.entry_name) != entry:
+        raise ConfigError(f"{place.path}: the file cannot be edited safely")
+    move.config = draft.checked_content()
+    move.notes += _notes(move)
+
+
+def _take(move: Move, draft: Draft, settings: Settings, name: str, entry: Object, *, confine: bool) -> Object:
+    """Adds one server to the draft, and returns the entry with what that server needs of it."""
+    place, written = move.place, dig(move.before.data, *move.place.keys, name)
+    permissions = settings.permissions(name, written)
+    confined = {"disabled": _confinement(place)} if confine and place.project else {}
+    for new_name in _names(name, place):
+        translation = Translation(place, new_name, written)
+        server = translation.server | confined
+        # The same server in two hosts is one server, under the restrictions of both.
+        if new_name not in move.moved.values() and draft.servers.get(new_name, server) in (server, translation.server):
+            break
+    if translation.env_file:
+        if entry.get("envFile", translation.env_file) != translation.env_file:
+            raise Stays(f"the one entry can have one envFile, and has {entry['envFile']}")
+        entry = entry | {"envFile": translation.env_file}
+        move.notes.append(f"{name}: a variable added to {translation.env_file} later must be added to its `env` too.")
+    if new_name not in draft.servers:
+        draft.add_server(new_name, server, f"from {place}" + ("; on only in that project" if confined else ""))
+    else:
+        move.notes.append(f"{name}: the config has this server already; its rules hold for every host that uses it.")
+    if seconds := translation.timeout:
+        draft.add_timeout(qualify(new_name, "*"), seconds)
+        key = "tool_timeout_sec" if "tool_timeout_sec" in written else "timeout"
+        if seconds > _HOST_PATIENCE.get(place.host, seconds):
+            entry = entry | {key: max(written[key], entry.get(key, 0))}
+    rules = permissions.rules(new_name, _slug(place.host.name).lower()) + proposed_rules(new_name, server)
+    move.rules += filter(None, map(draft.add_rule, rules))
+    move.moved[name] = new_name
+    move.holds_secrets |= _may_hold_secrets(server)
+    move.notes += [f"{name}: `{key}` is not carried over." for key in translation.dropped]
+    if "${workspaceFolder}" in translation.passed.values():
+        move.notes.append(
+            f"{name} uses ${{workspaceFolder}}, so the host may not start Toolkeeper with no folder open."
+        )
+    if any("*" in tool for tool in permissions.tools["allow"]):
+        move.notes.append(f"{name}: its destructive tools still ask, until an allow rule names them exactly.")
+    return passing(entry, place, translation.passed)
+
+
+def _may_hold_secrets(server: Object) -> bool:
+    values = [*table(server, "env").values(), *table(server, "headers").values(), *words(server, "url")]
+    literal = any(not re.fullmatch(r"(Bearer )?\$\{\w+(:-)?\}", str(value)) for value in values)
+    return literal or bool(re.search(r"(?i)key|token|secret|pass|auth|://", " ".join(words(server, "args"))))
+
+
+def _user_variables(place: Place, files: dict[Path, HostFile]) -> dict[str, str]:
+    """A project's entry takes the place of the user's, so it must hand on the same variables."""
+    path = known.user_files()[place.host][0]
+    file = files.get(path.resolve()) or (HostFile.read(path) if path.is_file() else None)
+    entry: Object = next(filter(is_entry, table(file.data if file else {}, place.host.key).values()), {})
+    spelt = {name: str(value) for name, value in table(entry, "env").items()} | dict.fromkeys(
+        words(entry, "env_vars"), "$"
+    )
+    return {name: value for name, value in spelt.items() if value.startswith("$") and "${input:" not in value}
+
+
+def _notes(move: Move) -> Iterator[str]:
+    place = move.place
+    if place.host in _UNREADABLE_CHOICES:
+        yield f"Tools switched off or approved in {place.host.name}'s window are not in its files: add rules."
+    if place.host not in (known.CLAUDE_DESKTOP, known.CODEX):
+        yield "A server now gets only a few safe variables and its own `env`; add there any others it needs."
+    if place.project and len(place.keys) == 1:
+        yield "The entry holds this machine's paths: think before you commit this file."
+
+
+def _slug(text: str) -> str:
+    """No `__`, and nothing that a glob would read as a pattern."""
+    return re.sub(r"_{2,}", "_", re.sub(r"[^\w.-]+", "-", text)).strip("_-")
+
+
+def _names(name: str, place: Place) -> Iterator[str]:
+    yield (plain := _slug(name) or "server")
+    yield (placed := _slug(f"{plain}-{place.project.name if place.project else place.host.name.lower()}"))
+    yield from (f"{placed}-{number}" for number in itertools.count(2))

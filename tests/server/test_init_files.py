@@ -1,0 +1,247 @@
+"""What `init` makes of hosts' files, through the command but in this process, since no broker is needed."""
+
+import json
+import os
+import tomllib
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from server.cli import main
+from server.config import config_path, load_config
+from server.hosts import known
+from server.hosts.files import HostFile
+
+RUN = {"command": "run"}
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("XDG_", "TOOLKEEPER_", "CODEX_", "CLAUDE_", "GEMINI_")) or name.endswith("APPDATA"):
+            monkeypatch.delenv(name)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "shop").mkdir()
+    monkeypatch.chdir(tmp_path / "shop")
+    return tmp_path
+
+
+def save(name, content):
+    path = Path.home() / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+    return path
+
+
+def init(*words, code=0, input=""):
+    ran = CliRunner().invoke(main, ["init", *map(str, words)], input=input, catch_exceptions=False)
+    assert ran.exit_code == code, ran.output
+    return ran
+
+
+def moves(*words):
+    return [json.loads(line) for line in init("--yes", "--json", *words).stdout.splitlines()]
+
+
+def data(path):
+    return HostFile.read(path).data
+
+
+def rules():
+    return {(rule.effect, tool) for rule in load_config().rules for tool in rule.tools}
+
+
+def test_nothing_changes_without_consent_or_on_a_second_run():
+    path = save(".cursor/mcp.json", {"mcpServers": {"a": RUN}})
+    original = path.read_bytes()
+    assert "--yes" in init(code=1).stderr and "moves a" in init(input="n\n", code=1).stdout
+    assert path.read_bytes() == original and not config_path().exists()
+    init(input="y\n")
+    first = path.read_bytes(), config_path().read_bytes()
+    assert first[1].startswith(b"# yaml-language-server: $schema=toolkeeper.schema.json\n")
+    assert "servers" in data(config_path().with_name("toolkeeper.schema.json"))["properties"]
+    assert "Nothing to move" in init("--yes").stdout
+    assert (path.read_bytes(), config_path().read_bytes()) == first
+    init("--undo", "--yes")
+    assert path.read_bytes() == original
+    init("--undo", "--yes", code=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".cursor/mcp.json", '{\n"mcpServers": {\n"a": {"command": "x" "args": []}}}'),
+        (".cursor/mcp.json", '{\n"mcpServers": {\n"a": {"command": "C:\\Users"}}}'),
+        (".codex/config.toml", "[mcp_servers.a]\n\ncommand = run\n"),
+    ],
+)
+def test_a_broken_file_is_untouched_and_its_line_named(name, text):
+    path = save(name, text)
+    save(".gemini/settings.json", {"mcpServers": {"b": RUN}})
+    assert f"{path}:3: " in init("--yes", code=2).stderr
+    assert path.read_text() == text and list(load_config().servers) == ["b"]
+
+
+def test_links_modes_and_the_configs_comments_survive(home):
+    real = save("dotfiles/mcp.json", {"mcpServers": {"a": RUN | {"env": {"KEY": "s3cret", "PIN": "007"}}}})
+    real.chmod(0o640)
+    (home / ".cursor").mkdir()
+    (home / ".cursor/mcp.json").symlink_to(real)
+    mine = "# mine\nservers:\n    a: {command: other}  # keep\n\n# rules below\nrules: []\n"
+    config = save(config_path(), mine)
+    [move] = moves()
+    assert (move["moved"], move["also_reaches"]) == ({"a": "a-cursor"}, {"Cursor": ["a"]})
+    assert (home / ".cursor/mcp.json").is_symlink() and real.stat().st_mode & 0o777 == 0o640
+    assert {path.stat().st_mode & 0o777 for path in (config, Path(move["backup"]))} == {0o600}
+    assert set(mine.splitlines()) <= set(config.read_text().splitlines())
+    assert load_config().servers["a-cursor"].env == {"KEY": "s3cret", "PIN": "007"}
+    init("--undo", "--yes")
+    assert config.read_text() == mine
+
+
+def test_undo_keeps_later_edits():
+    gemini = save(".gemini/settings.json", {"mcp": {"allowed": ["a", "b"]}, "mcpServers": {"a": RUN, "b": RUN}})
+    codex = save(".codex/config.toml", '[mcp_servers.c]\ncommand = "x"\n\n# about tui\n[tui]\nmode = 1\n')
+    before = data(gemini), data(codex)
+    moves()
+    assert data(gemini)["mcp"]["allowed"] == ["a", "b", "toolkeeper"]
+    gemini.write_text(gemini.read_text().replace("{", '{"theme": "dark", // later\n', 1))
+    codex.write_text(codex.read_text().replace("mode = 1", "mode = 2"))
+    config_path().write_text(config_path().read_text() + "# edited\n")
+    init("--undo", "--yes")
+    assert data(gemini) == before[0] | {"theme": "dark"} and "// later" in gemini.read_text()
+    assert tomllib.loads(codex.read_text()) == before[1] | {"tui": {"mode": 2}}
+    assert "# about tui\n[tui]" in codex.read_text() and "# edited" in config_path().read_text()
+
+
+def test_a_server_added_later_joins_the_same_entry():
+    path = save(".cursor/mcp.json", {"mcpServers": {"a": RUN | {"args": ["${env:A}"]}}})
+    moves()
+    save(path, {"mcpServers": data(path)["mcpServers"] | {"b": RUN | {"args": ["${env:B}"]}}})
+    moves()
+    [entry] = data(path)["mcpServers"].values()
+    assert (entry["env"]["A"], entry["env"]["B"]) == ("${env:A}", "${env:B}")
+    init("--undo", "--yes")
+    assert set(data(path)["mcpServers"]) == {"a", "b"}
+
+
+def test_hosts_share_a_config_and_say_so():
+    save(".cursor/mcp.json", {"mcpServers": {"same": RUN, "db": {"command": "one"}}})
+    moves()
+    save(".codeium/windsurf/mcp_config.json", {"mcpServers": {"same": RUN | {"disabledTools": ["x"]}, "db": RUN}})
+    shown = init("--yes").stdout
+    assert "Cursor will also reach: db-windsurf" in shown and "Windsurf will also reach: db\n" in shown
+    assert set(load_config().servers) == {"same", "db", "db-windsurf"} and rules() == {("deny", "same__x")}
+
+
+def test_vs_code_variables_and_env_file(home, monkeypatch):
+    save("shop/.env", 'export DB_PASSWORD="hunter2\nNOT_A_NAME=1"\n# NO=1\n')
+    first = RUN | {"args": ["${workspaceFolder}/db", "${input:api-key}"], "envFile": "${workspaceFolder}/.env"}
+    save("shop/other.env", "")
+    path = save("shop/.vscode/mcp.json", {"servers": {"a": first, "b": RUN | {"envFile": "other.env"}}})
+    [move] = moves()
+    entry = data(path)["servers"]["toolkeeper"]
+    assert list(move["stays"]) == ["b"] and entry["envFile"] == first["envFile"]
+    assert entry["env"]["TOOLKEEPER_A_INPUT_API_KEY"] == "${input:api-key}"
+    assert "hunter2" not in config_path().read_text()
+    monkeypatch.setenv("TOOLKEEPER_A_INPUT_API_KEY", "typed")
+    monkeypatch.setenv("DB_PASSWORD", "loaded")
+    server = load_config().servers["a"]
+    assert (server.args, server.env) == ((f"{home}/shop/db", "typed"), {"DB_PASSWORD": "loaded"})
+
+
+def test_what_the_host_did_not_expand_is_not_expanded(monkeypatch):
+    monkeypatch.setenv("AUTH", "from the shell")
+    moves("--from", save("claude_desktop_config.json", {"mcpServers": {"a": RUN | {"args": ["X:${AUTH}"]}}}))
+    assert load_config().servers["a"].args == ("X:${AUTH}",)
+
+
+def test_servers_that_stay_are_named():
+    staying = {
+        "oauth": {"url": "https://mcp.example/mcp", "headers": {"X-Region": "eu"}},
+        "sandboxed": RUN | {"sandboxEnabled": True},
+        "relative": RUN | {"args": ["."]},
+        "extension": {"settings": {}},
+        "odd": RUN | {"args": "text"},
+        "junk": 5,
+    }
+    keyed = {"url": "https://mcp.example/mcp", "headers": {"Authorization": "Bearer x"}}
+    path = save(".cursor/mcp.json", {"mcpServers": staying | {"keyed": keyed, "near": {"url": "http://localhost:1"}}})
+    [move] = moves()
+    assert (list(move["moved"]), list(move["stays"])) == (["keyed", "near"], list(staying))
+    assert staying.items() <= data(path)["mcpServers"].items()
+
+
+CLAUDE_RULES = {"deny": ["mcp__a__x", "mcp__ab", "Bash"], "ask": ["mcp__*__y"], "allow": ["mcp__a__z"]}
+ZED_RULES = {f"mcp:a:{tool}": {"default": mode} for tool, mode in {"x": "deny", "y": "confirm", "z": "allow"}.items()}
+POLICY = '[[rule]]\nmcpName = "a"\ntoolName = "y"\ndecision = "ask_user"\n'
+CODEX = """[mcp_servers.a]
+command = "x"
+disabled_tools = ["x"]
+tools = {y = {approval_mode = "prompt"}, z = {approval_mode = "approve"}}
+"""
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {".claude.json": {"mcpServers": {"a": RUN}}, ".claude/settings.json": {"permissions": CLAUDE_RULES}},
+        {
+            "shop/.mcp.json": {"mcpServers": {"a": RUN}},
+            "shop/.claude/settings.local.json": {"permissions": CLAUDE_RULES},
+        },
+        {
+            "shop/.zed/settings.json": {
+                "context_servers": {"a": RUN},
+                "agent": {"tool_permissions": {"tools": ZED_RULES}},
+            }
+        },
+        {".codex/config.toml": CODEX},
+        {
+            ".gemini/settings.json": {"mcpServers": {"a": RUN}, "tools": {"exclude": ["a__x"], "allowed": ["mcp_a_z"]}},
+            ".gemini/policies/mine.toml": POLICY,
+        },
+    ],
+)
+def test_permissions_become_rules(files):
+    for name, content in files.items():
+        save(name, content)
+    moves()
+    assert rules() == {("deny", "a__x"), ("confirm", "a__y"), ("allow", "a__z")}
+
+
+def test_claude_codes_projects_keep_their_servers_to_themselves(home, monkeypatch):
+    projects = {str(home / name): {"mcpServers": {"db": {"command": name}}} for name in ("one", "two")}
+    path = save(".claude.json", {"mcpServers": {"a": RUN}, "projects": projects})
+    original = path.read_bytes()
+    assert [move["also_reaches"] for move in moves()] == [{}, {}, {}]
+    for name, value in data(path)["projects"][str(home / "two")]["mcpServers"]["toolkeeper"]["env"].items():
+        monkeypatch.setenv(name, value)
+    assert {each.command for each in load_config().servers.values() if not each.disabled} == {"run", "two"}
+    init("--undo", "--yes")
+    assert path.read_bytes() == original
+
+
+def test_git_is_freed_only_within_one_repository():
+    def git(*args):
+        return {"command": "uvx", "args": ["mcp-server-git", *args]}
+
+    save(".cursor/mcp.json", {"mcpServers": {"any": git(), "one": git("--repository", "/code")}})
+    moves()
+    assert {tool for effect, tool in rules() if effect == "allow"} == {"one__git_add", "one__git_create_branch"}
+    assert ("confirm", "any__git_reset") in rules()
+
+
+@pytest.mark.parametrize(
+    ("platform", "file"),
+    [
+        ("darwin", "Library/Application Support/Claude"),
+        ("win32", "AppData/Roaming/Claude"),
+        ("win32", "AppData/Local/Packages/Claude_abc/LocalCache/Roaming/Claude"),
+    ],
+)
+def test_where_other_systems_keep_the_file(platform, file):
+    path = save(f"{file}/claude_desktop_config.json", {})
+    assert path in known.user_files(platform)[known.CLAUDE_DESKTOP]
