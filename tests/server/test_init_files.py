@@ -245,3 +245,38 @@ def test_git_is_freed_only_within_one_repository():
 def test_where_other_systems_keep_the_file(platform, file):
     path = save(f"{file}/claude_desktop_config.json", {})
     assert path in known.user_files(platform)[known.CLAUDE_DESKTOP]
+
+
+def test_roots_and_transports_carry_over():
+    bare = {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-filesystem@latest"]}
+    limited = bare | {"args": [*bare["args"], "/data"]}
+    old = {"type": "sse", "url": "http://127.0.0.1:1/sse"}
+    save(".cursor/mcp.json", {"mcpServers": {"bare": bare, "limited": limited, "old": old}})
+    moves()
+    servers = load_config().servers
+    assert (servers["bare"].roots, servers["limited"].roots, servers["old"].type) == ("host", "none", "sse")
+
+
+def test_cursors_lists_become_rules():
+    save(".cursor/mcp.json", {"mcpServers": {"a": RUN}})
+    save(".cursor/permissions.json", {"mcpAllowlist": ["A:z", "b:*"]})
+    save(".cursor/cli-config.json", {"permissions": {"deny": ["Mcp(*:x)", "Shell(rm)"]}})
+    moves()
+    assert rules() == {("deny", "a__x"), ("allow", "a__z")}
+
+
+def test_a_restriction_that_is_no_rule_keeps_its_server():
+    hooks = {"PreToolUse": [{"matcher": "mcp__a__.*", "hooks": []}]}
+    profiles = {"ask": {"context_servers": {"a": {"tools": {"x": True}}}}}
+    save(".claude/settings.json", {"hooks": hooks})
+    save(".claude.json", {"mcpServers": {"a": RUN}})
+    save(".gemini/settings.json", {"mcpServers": {"a": RUN}, "mcp": {"excluded": ["a"]}})
+    save(".config/zed/settings.json", {"context_servers": {"a": RUN}, "agent": {"profiles": profiles}})
+    assert [list(move["stays"]) for move in moves()] == [["a"]] * 3
+    assert not config_path().exists()
+
+
+@pytest.mark.parametrize("example", sorted(Path(__file__).parents[2].glob("examples/hosts/*.json")))
+def test_the_example_entries_are_recognised(example):
+    [move] = moves("--from", save(example.name, example.read_text()))
+    assert (move["moved"], move["stays"]) == ({}, {})
