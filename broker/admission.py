@@ -156,12 +156,18 @@ def _covering(claim: Claim, grants: Sequence[Grant]) -> Grant | None:
 def _with_consent(claim: Claim, approval: Approval | None, repeated: Entry | None) -> Step:
     if not claim.question.reasons and not repeated:
         return Send(approval)
-    if approval and approval.binding == claim.binding and (not repeated or approval.repeat_of == repeated.call_id):
+    if approval and approval.binding == claim.binding and (not repeated or _warned_of(approval, repeated)):
         return Send(approval) if approval.state == ApprovalState.APPROVED else Wait(approval)
     if not repeated:
         return Ask(claim.question, None)
     reasons = [_repeat_warning(repeated), *claim.question.reasons]
-    return Ask(replace(claim.question, reasons=reasons, grantable=None), repeated.call_id)
+    return Ask(replace(claim.question, reasons=reasons, repeats=repeated.outcome, grantable=None), repeated.call_id)
+
+
+def _warned_of(approval: Approval, repeated: Entry) -> bool:
+    # Who agrees to send again what may have been lost has not agreed to do it twice.
+    found_since = approval.question.repeats == Outcome.UNKNOWN and repeated.outcome == Outcome.SUCCEEDED
+    return approval.repeat_of == repeated.call_id and not found_since
 
 
 def _repeat_warning(earlier: Entry) -> str:

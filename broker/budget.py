@@ -56,6 +56,7 @@ class Budget:
     def __init__(self) -> None:
         self.in_flight = 0
         self._calls = Windows()
+        self._own = Windows()
         self._failures = Windows()
 
     def spend(self, proposal: Proposal, contract: Contract | None, limits: Limits) -> Refusal | None:
@@ -74,6 +75,13 @@ class Budget:
             self._calls.add(contract.name, rate)
         self._calls.add(None, limits.calls_per_minute)
         self.in_flight += 1
+        return None
+
+    def spend_one(self, limits: Limits) -> Refusal | None:
+        """For Toolkeeper's own tools, which search an index or make look-ups. They are counted apart."""
+        if wait := self._own.wait(None, limits.calls_per_minute):
+            return Refusal.until("rate_limited", f"The limit is {limits.calls_per_minute} calls a minute.", wait)
+        self._own.add(None, limits.calls_per_minute)
         return None
 
     def not_sent(self, contract: Contract) -> None:

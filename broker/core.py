@@ -6,6 +6,7 @@ from typing import Self
 
 from broker.background import Background
 from broker.dispatch import Dispatcher
+from broker.finding import Finder
 from broker.record import Approval
 from broker.recorder import Recorder
 from broker.results.masking import Masker, configured_secrets
@@ -26,6 +27,7 @@ class Broker:
         self.recorder = Recorder(settings)
         self.telemetry = Telemetry(settings.telemetry)
         self.pages = Pages()
+        self.finder = Finder(self)
         self.calls = Background()
         self.chores = Background()
         self.announcers: list[Callable[[Approval], None]] = []
@@ -45,6 +47,7 @@ class Broker:
     def warm_up(self) -> None:
         self.fleet.start(*self.fleet.reachable(self.settings.principal))
         self.chores.start(self.recorder.keep_tidy())
+        self.chores.start(self.finder.warm_up())
 
     async def __aenter__(self) -> Self:
         return self

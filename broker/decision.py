@@ -65,6 +65,10 @@ class Circumstances:
     over_budget: Refusal | None = None
     facts: Mapping[str, Finding] = field(default_factory=dict)
     taint: Taint | None = None
+    shortlist_id: str | None = None
+    """The shortlist that offered this tool, if it is still on the session's."""
+    succeeded: frozenset[str] = frozenset()
+    """The tools that have succeeded in the session."""
 
 
 @dataclass

@@ -4,6 +4,7 @@ Proposal ─ checks (with facts) ─ repeat ─ confirm ─▶ Command ─ recor
 """
 
 import asyncio
+import logging
 from dataclasses import replace
 
 from broker.admission import Adopt, Ask, Claim, Recall, Reconcile, Refuse, Send, Wait, under_same_key
@@ -20,7 +21,7 @@ from broker.lookups import look_up, reconcile
 from broker.outcomes import Outcome
 from broker.recall import recorded_reply
 from broker.record import Entry
-from broker.results.classify import not_sent
+from broker.results.classify import not_sent, outcome_unknown, unanswered
 from broker.results.cleaning import clean
 from broker.results.delivery import delivered
 from broker.results.reply import Form, Reply
@@ -29,6 +30,7 @@ from broker.telemetry.spans import Operation
 from catalog.names import server_of
 from catalog.values import shorten
 
+log = logging.getLogger(__name__)
 # The others complete what a person types, or ask to hear of changes.
 _CALLS_PROPER = ("tools/call", "resources/read", "prompts/get")
 
@@ -78,6 +80,7 @@ class Call:
             await self._find_server()
         except Refusal as refusal:
             return self._scribe.refused(refusal)
+        self._take_stock(charge=False)
         decision = await self._decide_on_facts(self._decide())
         return (
             self._scribe.refused(decision.refusal) if decision.refusal else self._scribe.dispatched(decision.command())
@@ -85,12 +88,11 @@ class Call:
 
     async def _proceed(self, returned: FormReturn | None) -> Reply | Form:
         await self._find_server()
+        self._take_stock(charge=returned is None)
         if returned:
             approval = await self._confirmation.resume(returned)
             self._adopt(Adopt(approval.call_id, approval.call_key, approval.approval_id))
             await self._confirmation.take(approval, returned)
-        else:
-            self._spend_budget()
         while True:
             closed = await self._concluded() if self._waiting_on else None
             match closed or await self._try_to_send():
@@ -159,12 +161,18 @@ class Call:
         if server and starting and starting[0].listing is None:
             await starting[0].connected()
 
-    def _spend_budget(self) -> None:
-        view = self._broker.fleet.policy(self._proposal.principal).view
-        over = self._session.budget.spend(self._proposal, view.find(self._proposal.name), self._broker.settings.limits)
-        self._charged = over is None
-        if over:
-            self._moment = replace(self._moment, over_budget=over)
+    def _take_stock(self, *, charge: bool) -> None:
+        """Where the session stands with this tool."""
+        session, broker = self._session, self._broker
+        contract = broker.fleet.policy(self._proposal.principal).view.find(self._proposal.name)
+        over = session.budget.spend(self._proposal, contract, broker.settings.limits) if charge else None
+        self._charged = charge and over is None
+        offered = session.shortlist.get(contract.name) if contract else None
+        shortlist_id = offered.shortlist_id if offered else None
+        if over or shortlist_id or session.succeeded:
+            self._moment = replace(
+                self._moment, over_budget=over, shortlist_id=shortlist_id, succeeded=session.succeeded
+            )
 
     def _decide(self) -> Decision:
         if self._moment.taint is not (taint := self._session.taint):
@@ -261,7 +269,11 @@ class Call:
 
         self._sent = True
         flight = Flight(command, self._session, self._host, self._operation, record, turn)
-        receipt = record(await self._broker.dispatcher.send(flight))
+        try:
+            receipt = record(await self._broker.dispatcher.send(flight))
+        except Exception:
+            log.exception("Handling the answer to %s failed", command.call_id)
+            receipt = record(unanswered(command, "upstream_error", "sent an answer that could not be handled"))
         await self._recorder.caught_up()
         return self._reply(command, receipt)
 
@@ -286,7 +298,11 @@ class Call:
                 Refusal("already_sent", f"It was sent before, as call {call_id}.", {"sent_as": call_id})
             )
         self._sent = True
-        return await recorded_reply(self._broker, call_id, self._session, self._operation)
+        try:
+            return await recorded_reply(self._broker, call_id, self._session, self._operation)
+        except LedgerUnavailable:
+            unread = outcome_unknown(call_id, "This call was sent before, and its record cannot be read now.")
+            return Reply(call_id, self._scribe.decision.tool, Outcome.UNKNOWN, refusal=unread)
 
     async def _refuse(self, refusal: Refusal) -> Reply:
         closed = await self._end_unsent(refusal)
@@ -319,6 +335,10 @@ class Call:
             budget.ended(self._proposal, answer.code, self._broker.settings.limits)
             if self._charged and not self._sent and decision.found:
                 budget.not_sent(decision.found)
+            if answer.outcome == Outcome.SUCCEEDED:
+                self._session.has_succeeded(answer.tool)
+                if offered := self._session.shortlist.get(answer.tool):
+                    self._broker.finder.used(self._session, answer.tool, offered)
         self._scribe.annotate(self._operation, answer)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from broker.admission import Claim
-from broker.call import Command, Receipt
+from broker.call import OWN_ROUTES, Command, Receipt
 from broker.decision import Decision
 from broker.errors import Refusal
 from broker.outcomes import Outcome
@@ -184,6 +184,11 @@ class Scribe:
             "passed": decision.passed,
             "rules": [rule.id for rule in decision.verdict.rules] if decision.verdict else [],
         }
+        if decision.found and decision.proposal.route not in OWN_ROUTES:
+            written["shortlisted"] = decision.circumstances.shortlist_id is not None
+            written["shortlist_id"] = decision.circumstances.shortlist_id
+            if after := decision.contract.settings.after:
+                written["after"] = {name: name in decision.circumstances.succeeded for name in after}
         if decision.repairs:
             written["repairs"] = decision.repairs
         if taint := decision.circumstances.taint:

@@ -19,6 +19,8 @@ class Code(NamedTuple):
 CODES: dict[str, Code] = {
     "unknown_tool": Code(False, "find_tools", "That tool is not available."),
     "wrong_call_tool": Code(False, "use_other_tool", "A tool that changes things was called as a read."),
+    "not_shortlisted": Code(True, "find_tools", "That tool has to be searched for first."),
+    "precondition_failed": Code(True, "use_other_tool", "Another step has to come first."),
     "scope_denied": Code(False, "stop", "You do not have permission to use this tool."),
     "invalid_arguments": Code(False, "fix_arguments", "The request was not valid, so nothing was done."),
     "input_too_large": Code(False, "fix_arguments", "The request was too large, so nothing was done."),

@@ -22,6 +22,8 @@ class Question:
     arguments: Object
     """As they will be sent, masked."""
     prompt: str | None = None
+    repeats: str | None = None
+    """For a repeat, the outcome that the earlier call had when the person was asked."""
     grantable: str | None = None
     """The contract that may be allowed for an hour along with the answer, if any may."""
 

@@ -31,7 +31,11 @@ def _proposal(entry: Entry) -> Lines:
     proposal = entry.proposal
     yield "time", iso(entry.time)
     yield "by", entry.principal + (f" of {entry.tenant}" if entry.tenant else "")
-    yield "through", proposal["route"] + (f", for {proposal['parent']}" if "parent" in proposal else "")
+    yield (
+        "through",
+        proposal["route"].replace("direct", "its own name")
+        + (f", for {proposal['parent']}" if "parent" in proposal else ""),
+    )
     yield "arguments", _text(proposal["arguments"]) if "arguments" in proposal else "not kept: they could not be taken"
     yield "idempotency key", proposal.get("idempotency_key")
     yield "trace", entry.trace_id
@@ -41,6 +45,10 @@ def _checks(checks: Object) -> Lines:
     yield "passed", ", ".join(checks["passed"])
     for name, fact in checks.get("facts", {}).items():
         yield f"fact {name}", fact.get("problem") or _text(fact["value"])
+    yield "repaired", "; ".join(checks.get("repairs", ()))
+    yield "shortlist", checks.get("shortlist_id")
+    yield "tainted by", checks.get("tainted_by")
+    yield "grant", checks.get("grant", {}).get("grant_id")
     yield "rules", ", ".join(checks["rules"])
     yield "decision", checks["decision"] + (f" (risk: {checks['risk']})" if checks["risk"] else "")
     if approval := checks.get("approval"):
@@ -69,6 +77,8 @@ def _receipt(receipt: Object) -> Lines:
     yield "error", receipt.get("error", {}).get("message")
     yield "result", text_of(receipt.get("result", {}))
     yield from (("warning", warning) for warning in receipt.get("warnings", ()))
+    if late := receipt.get("late_answer"):
+        yield "late answer", f"{late['outcome']} at {late['time']}: {text_of(late.get('result', {}))}"
     if settled := receipt.get("settled"):
         how = f"by look-up {settled['call_id']}" if "call_id" in settled else f"by {settled['principal']}"
         yield "settled", f"{settled['time']} {how}; it was {settled['was']}"

@@ -1,6 +1,6 @@
 """A tool as Toolkeeper knows it: the server's definition under the operator's settings."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,6 +63,10 @@ class Contract:
         if self.is_read:
             return DEFAULT_READ_RETRIES if self.settings.retries is None else self.settings.retries
         return (self.settings.retries or 0) if self.idempotent else 0
+
+    def not_yet_after(self, succeeded: Collection[str]) -> list[str]:
+        """The tools that must still succeed before this one is due."""
+        return [name for name in self.settings.after if name not in succeeded and name != self.name]
 
     @cached_property
     def digest(self) -> str:

@@ -6,7 +6,10 @@ from catalog.values import Object
 
 RESOURCES, PROMPTS = ":resources", ":prompts"
 # The last three are those of a completion request.
-_ARGUMENTS = {RESOURCES: ("uri", "ref", "argument", "context"), PROMPTS: ("name", "arguments", "ref", "argument", "context")}
+_ARGUMENTS = {
+    RESOURCES: ("uri", "ref", "argument", "context"),
+    PROMPTS: ("name", "arguments", "ref", "argument", "context"),
+}
 FEATURES: dict[str, Object] = {
     tool: {"name": tool, "inputSchema": {"type": "object", "properties": {name: {} for name in names}}}
     for tool, names in _ARGUMENTS.items()

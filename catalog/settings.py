@@ -54,6 +54,8 @@ class ToolSettings(Section):
     """The only environments in which the tool exists."""
     data_class: DataClass = "internal"
     """Hidden from tenants whose `max_data_class` is lower."""
+    after: tuple[str, ...] = ()
+    """Tools that must have succeeded in the session before this one is found or called."""
     description: str | None = None
     """Replaces the server's description."""
     tags: tuple[str, ...] = ()

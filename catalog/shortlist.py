@@ -19,12 +19,14 @@ LONGEST_SHORTLIST = 50
 
 
 class ShortlistSettings(Section):
-    mode: Literal["search", "direct"] = "search"
-    """`search` lists Toolkeeper's four tools; `direct` lists every permitted tool."""
+    mode: Literal["search", "direct", "dynamic"] = "search"
+    """`search` lists Toolkeeper's four tools; `direct` every permitted tool; `dynamic` adds the shortlist to `search`."""
     size: int = Field(default=8, ge=1, le=LONGEST_SHORTLIST)
     """How many tools a search returns, unless the model asks for another number."""
     pinned: tuple[str, ...] = ()
     """Globs of tools that are always listed."""
+    enforce: bool = False
+    """Refuse a tool that is neither listed nor on the session's shortlist."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from broker.call import OWN_ROUTES, Proposal
-from broker.checks import access, arguments, business, paths
+from broker.checks import access, arguments, business, paths, sequence
 from broker.decision import Circumstances, Decision, Policy
 from broker.errors import Refusal
 
@@ -16,6 +16,8 @@ CHECKS: tuple[Check, ...] = (
     access.visibility,
     access.route,
     access.budget,
+    sequence.after,
+    sequence.shortlist,
     arguments.size,
     arguments.schema,
     arguments.masks,

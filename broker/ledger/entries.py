@@ -87,6 +87,11 @@ class Entries:
             self.rewrite(row, moved)
         return _entry(moved)
 
+    def amend_receipt(self, call_id: str, receipt: Row) -> None:
+        with self._database.writing():
+            if row := self._database.row(_BY_ID, {"call_id": call_id}):
+                self.rewrite(row, self._chain.resigned(row, {"receipt": compact(receipt)}))
+
     def rewrite(self, row: Row, changed: Row) -> None:
         differences = {name: value for name, value in changed.items() if value != row[name]}
         if differences:

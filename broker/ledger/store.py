@@ -46,9 +46,12 @@ class Ledger:
                 if not path.exists():
                     write_atomically(path, secrets.token_hex(32).encode())
         try:
-            return path.read_bytes().strip()
+            key = path.read_bytes().strip()
         except OSError as error:
             raise LedgerUnavailable(f"The ledger's key cannot be read: {error}") from error
+        if len(key) != 64:
+            raise self.database.damaged(f"its key {path} is not whole. Restore it")
+        return key
 
     def tidy(self) -> None:
         """Brings the record up to date with time, and with processes that died."""

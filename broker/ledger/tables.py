@@ -98,3 +98,28 @@ grants = Table(
     Column("revoked", Double),
     Index("grants_by_owner", "owner", "expires"),
 )
+
+# Which tool served which query, for the tenant's later searches.
+uses = Table(
+    "uses",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("tool", Text, primary_key=True),
+    Column("query", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+)
+
+pins = Table(
+    "pins",
+    metadata,
+    Column("server", Text, primary_key=True),
+    Column("pinned", Text, nullable=False),
+)
+
+# Every definition that a call may have been decided under, so that an old call can be read by its own.
+definitions = Table(
+    "definitions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("definition", Text, nullable=False),
+)

@@ -108,7 +108,12 @@ class Writes:
         """Records what the sender heard. Nothing happens unless this sender's command is the recorded one."""
         with self._database.writing():
             changes = {"code": sent.code, "receipt": sent.receipt, "in_doubt_until": sent.in_doubt_until}
-            self._entries.move(sent.call_id, sent.outcome, held_by=sent.holder, **changes)
+            if self._entries.move(sent.call_id, sent.outcome, held_by=sent.holder, **changes):
+                return
+            # It was settled meanwhile. What the server said after all is kept beside that, and may contradict it.
+            entry = self._entries.get(sent.call_id)
+            if entry and entry.holder == sent.holder and entry.receipt and "settled" in entry.receipt:
+                self._entries.amend_receipt(entry.call_id, entry.receipt | {"late_answer": sent.receipt})
 
     def settle(self, call_id: str, outcome: Outcome, evidence: Object, seen_at: float | None = None) -> Entry | None:
         """Settles an unsettled write: by a look-up made at `seen_at`, or on a person's word."""

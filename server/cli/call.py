@@ -74,8 +74,10 @@ def call(name: str, arguments: str, dry_run: bool, config_file: Path | None, as_
 
 
 async def _run(config: Config, name: str, arguments: Any, dry_run: bool) -> Reply | Entry:
-    # The terminal can always ask, whatever the config says about hosts.
-    config = config.model_copy(update={"confirm": config.confirm.model_copy(update={"elicit": True})})
+    # Whatever the config says about hosts, a terminal can ask, and a person needs no search to name a tool.
+    confirm = config.confirm.model_copy(update={"elicit": True})
+    shortlist = config.shortlist.model_copy(update={"enforce": False})
+    config = config.model_copy(update={"confirm": confirm, "shortlist": shortlist})
     async with Broker(config) as broker:
         operation = broker.telemetry.serving("tools/call", {}, {"toolkeeper.principal": config.principal.id})
         one = Call(

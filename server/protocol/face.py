@@ -77,14 +77,16 @@ class Face(Server[Any]):
 
     # Lists
 
-    def _tools(self, session: Session, missing: list[str]) -> list[Object]:
-        return list_tools(self._broker.fleet.policy(session.principal).view, self._broker.settings.shortlist, missing)
+    def _tools(self, session: Session, missing: list[str], *, stateless: bool) -> list[Object]:
+        view = self._broker.fleet.policy(session.principal).view
+        # The stateless era forbids a list that changes as a side effect of requests.
+        return list_tools(view, self._broker.settings.shortlist, missing, () if stateless else session.shortlist)
 
     async def _list_tools(self, context: Context) -> Object:
         session = self._session_of(context)
-        missing = await self._broker.fleet.listed(session.principal)
+        missing = [upstream.name for upstream in await self._broker.fleet.listed(session.principal)]
         self._now_knows(context, "tools")
-        return {"tools": self._tools(session, [upstream.name for upstream in missing]), **UNCACHED}
+        return {"tools": self._tools(session, missing, stateless=is_stateless(context)), **UNCACHED}
 
     async def _list(
         self, feature: str, key: str, items: Callable[[Directory], list[Object]], context: Context
@@ -132,12 +134,12 @@ class Face(Server[Any]):
 
     # Notifications
 
-    def _new_feed(self, session: Session) -> Feed:
+    def _new_feed(self, session: Session, *, stateless: bool) -> Feed:
         def directory() -> Directory:
             return Directory(self._broker.fleet, session)
 
         lists: dict[str, Callable[[], object]] = {
-            "tools": lambda: self._tools(session, []),
+            "tools": lambda: self._tools(session, [], stateless=stateless),
             "resources": lambda: [directory().resources(), directory().templates()],
             "prompts": lambda: directory().prompts(),
         }
@@ -146,10 +148,16 @@ class Face(Server[Any]):
     def feed_of(self, connection: Connection, session: Session) -> Feed:
         """The feed of a handshake-era connection, which lasts as long as the connection."""
         if "feed" not in connection.state:
-            connection.state["feed"] = self._new_feed(session)
+            connection.state["feed"] = self._new_feed(session, stateless=False)
+            session.on_new_shortlist = partial(self._shortlist_changed, connection.state["feed"])
             connection.exit_stack.callback(self._broker.chores.start(connection.state["feed"].run(connection)).cancel)
         feed: Feed = connection.state["feed"]
         return feed
+
+    def _shortlist_changed(self, feed: Feed) -> None:
+        if self._broker.settings.shortlist.mode == "dynamic":
+            feed.watch("tools")
+            feed.tell("notifications/tools/list_changed", {})
 
     async def _follow(self, context: Context, feed: Feed, uri: str) -> None:
         async def subscribe() -> None:
@@ -172,7 +180,7 @@ class Face(Server[Any]):
 
     async def _listen(self, context: Context) -> Object:
         wanted, agreed = (context.params or {})["notifications"], dict[str, Any]()
-        with closing(self._new_feed(self._session_of(context))) as feed:
+        with closing(self._new_feed(self._session_of(context), stateless=True)) as feed:
             for uri in wanted.get("resourceSubscriptions") or ():
                 with suppress(MCPError):
                     await self._follow(context, feed, uri)

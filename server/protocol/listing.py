@@ -1,5 +1,7 @@
 """What `tools/list` holds: Toolkeeper's own tools, and those that are listed directly."""
 
+from collections.abc import Collection
+
 from catalog.contract import Contract
 from catalog.inventory import View
 from catalog.names import matches
@@ -81,25 +83,29 @@ GET_CALL: Object = {
 }
 
 
-def list_tools(view: View, settings: ShortlistSettings, starting: list[str]) -> list[Object]:
-    direct = _listed_directly(view, settings)
+def list_tools(
+    view: View, settings: ShortlistSettings, starting: list[str], shortlisted: Collection[str] = ()
+) -> list[Object]:
+    direct = _listed_directly(view, settings, shortlisted)
     # Half of the hosts drop a server's `instructions`, and all of them show descriptions.
     notes = shorten(_server_notes(view, direct), _LONGEST_NOTES)
     own = [GET_CALL | {"description": GET_CALL["description"] + notes}]
     if settings.mode != "direct":
         reach = f" Servers: {_names(view.servers)}." + (f" Not available now: {_names(starting)}." if starting else "")
         own[:0] = [FIND_TOOLS | {"description": FIND_TOOLS["description"] + reach}, CALL_READ_TOOL, CALL_WRITE_TOOL]
-    return [*own, *(_listed(view, contract) for contract in direct)]
+    listed = [_listed(view, contract) for contract in direct]
+    return listed + own if settings.mode == "direct" else own + listed
 
 
 def instructions(view: View, settings: ShortlistSettings) -> str:
     return _INSTRUCTIONS + _server_notes(view, _listed_directly(view, settings))
 
 
-def _listed_directly(view: View, settings: ShortlistSettings) -> list[Contract]:
+def _listed_directly(view: View, settings: ShortlistSettings, shortlisted: Collection[str] = ()) -> list[Contract]:
     if settings.mode == "direct":
         return view.visible
     names = [name for name in view.catalog.names if matches(name, settings.pinned)] if settings.pinned else []
+    names += sorted(set(shortlisted).difference(names)) if settings.mode == "dynamic" else []
     return [contract for name in names if view.sees(name) and (contract := view.find(name))]
 
 

@@ -11,7 +11,6 @@ from broker.core import Broker
 from broker.directory import Directory
 from broker.driver import Call, ledger_unavailable
 from broker.errors import LedgerUnavailable, Refusal, invalid_arguments
-from broker.finding import find_tools
 from broker.recall import get_call
 from broker.results.reply import Reply, own_result
 from broker.session import Session
@@ -106,8 +105,10 @@ async def _call_own_tool(broker: Broker, session: Session, operation: Operation,
         given = repaired(_own_schema(name), given)[0]
         if faults := _own_schema(name).faults(given):
             raise invalid_arguments(name, faults)
+        if over_budget := session.budget.spend_one(broker.settings.limits):
+            raise over_budget
         if name == "find_tools":
-            return own_result(await find_tools(broker, session, given["queries"], int(given.get("limit", 0))))
+            return own_result(await broker.finder.find_tools(session, given["queries"], int(given.get("limit", 0))))
         return own_result(await get_call(broker, given["call_id"], int(given.get("offset", 0)), session, operation))
     except (Refusal, LedgerUnavailable) as error:
         refusal = error if isinstance(error, Refusal) else ledger_unavailable()

@@ -105,7 +105,6 @@ def test_a_lost_key_is_not_replaced(settings, ledger):
         Ledger(settings)
 
 
-@pytest.mark.xfail(strict=True, reason="the key is taken as it is, and then no repeat is recognised")
 def test_an_emptied_key_is_not_used(settings, ledger):
     ledger.entries.append(entry("a"))
     (settings.state_dir / "ledger.key").write_bytes(b"")

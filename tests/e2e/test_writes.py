@@ -197,7 +197,6 @@ def test_every_answer_ends_in_a_recorded_outcome(world, host, shop, call, name):
     assert_no_trace(result, host.get_call(result.call_id))
 
 
-@pytest.mark.xfail(strict=True, reason="cleaning the answer raises RecursionError, so the call stays dispatched")
 def test_an_answer_that_cannot_be_cleaned_is_recorded_all_the_same(tmp_path):
     with closing(World(tmp_path)) as world:
         world.mock("shop", tool("pay", "write", {"isError": True, "text": "[" * 600 + '"\\n"' + "]" * 600}))

@@ -81,8 +81,6 @@ def test_all_faults_are_told_at_once_and_no_secret(fault):
     assert "hunter" not in fault("servers:\n  a:\n    env: {TOKEN: hunter1, TOKEN: hunter2}\n")
 
 
-
-
 @pytest.mark.parametrize(
     "text",
     [

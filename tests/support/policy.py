@@ -12,7 +12,7 @@ class Gate:
     """`tools_listed` are the definitions of one server, `shop`; `sections` are the config's."""
 
     def __init__(self, *tools_listed, trust_annotations=True, **sections):
-        base = {"state_dir": "/nowhere", "principal": {"id": "user-1"}, "servers": {}}
+        base = {"state_dir": "/nowhere", "principal": {"id": "user-1"}, "servers": {"shop": {"command": "shop"}}}
         settings = Settings.model_validate(base | sections)
         source = Source(Listing(*sift(tools_listed, {})), trust_annotations)
         tenant = settings.tenant(settings.principal.tenant)

@@ -72,3 +72,9 @@ def upgrade() -> None:
         *_times("revoked", nullable=True),
     )
     op.create_index("grants_by_owner", "grants", ["owner", "expires"])
+
+    op.create_table(
+        "uses", *(Column(name, Text, primary_key=True) for name in ("tenant", "tool", "query")), *_times("time")
+    )
+    op.create_table("pins", Column("server", Text, primary_key=True), *_texts("pinned"))
+    op.create_table("definitions", Column("digest", Text, primary_key=True), *_texts("definition"))
