@@ -1,0 +1,104 @@
+"""`toolkeeper doctor`."""
+
+import asyncio
+import logging
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from broker.core import Broker
+from broker.inert import inert
+from broker.upstream.supervisor import FIRST_START_LIMIT, Upstream
+from catalog.values import Object
+from server.cli.options import config_option, json_option, log_to_stderr
+from server.cli.output import err, out, plain, print_json, print_table, status
+from server.config import Config, load_config
+from server.diagnosis import CHECKS, Problem, Setup, context_cost
+
+REMIND_EVERY = 3.0
+
+
+@click.command()
+@click.option(
+    "--wait",
+    type=click.IntRange(1, 3600),
+    default=int(FIRST_START_LIMIT),
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a server may take to start.",
+)
+@config_option
+@json_option
+def doctor(wait: int, config_file: Path | None, as_json: bool) -> None:
+    """Start each server, and say what is wrong and what to do."""
+    config = load_config(config_file)
+    log_to_stderr(logging.ERROR)
+    servers, problems, context = asyncio.run(_examine(config, wait))
+    if as_json:
+        found = [asdict(each) for each in problems]
+        print_json({"ok": not problems, "servers": servers, "problems": found, "context": context})
+    else:
+        _print_report(servers, problems, context)
+    sys.exit(1 if problems else 0)
+
+
+async def _examine(config: Config, wait: int) -> tuple[list[Object], list[Problem], Object]:
+    async with Broker(config) as broker:
+        upstreams = list(broker.fleet.upstreams(config.principal).values())
+        broker.fleet.start(*upstreams)
+        await _watch_starts(upstreams, wait)
+        setup = Setup.of(broker)
+        servers: list[Object] = [
+            {"name": each.name, "state": each.state, "tools": len(each.listing.tools) if each.listing else None}
+            for each in upstreams
+        ]
+        servers += [
+            {"name": name, "state": "disabled", "tools": None} for name, each in config.servers.items() if each.disabled
+        ]
+        return servers, [problem for check in CHECKS for problem in check(setup)], context_cost(setup)
+
+
+async def _watch_starts(starting: list[Upstream], wait: int) -> None:
+    began, remind_at = time.monotonic(), REMIND_EVERY
+    if starting:
+        err.print(plain(f"Starting {', '.join(each.name for each in starting)}", "dim"))
+    while starting and time.monotonic() - began < wait:
+        await asyncio.sleep(0.05)
+        waited = time.monotonic() - began
+        for each in starting:
+            if each.state != "starting":
+                err.print(plain(f"  {each.name} is {each.state} after {waited:.1f} s", "dim"))
+        starting = [each for each in starting if each.state == "starting"]
+        if waited > remind_at:
+            remind_at += min(remind_at, 5 * REMIND_EVERY)
+            for each in starting:
+                said = "".join(f": {line}" for line in each.log.tail(1))
+                err.print(plain(f"  {each.name} is still starting ({waited:.0f} of {wait} s){said}", "dim"))
+
+
+def _print_report(servers: list[Object], problems: list[Problem], context: Object) -> None:
+    rows = ([each["name"], status(each["state"]), str(each["tools"] or "")] for each in servers)
+    print_table(["server", "state", "tools"], rows)
+    for each in problems:
+        out.print()
+        out.print(plain(f"{each.subject}:", "bold red"), plain(each.problem), soft_wrap=True)
+        for line in each.details:
+            out.print(plain(f"  | {line}", "dim"), soft_wrap=True)
+        out.print(f"  {inert(each.advice)}", soft_wrap=True)
+    if context["tools"]:
+        out.print(f"\n{_savings(context)}")
+    out.print(f"\n{len(problems)} problem{'s' * (len(problems) > 1)} found." if problems else "\nNo problem found.")
+
+
+def _savings(context: Object) -> str:
+    whole, spent = context["every_tool"], context["listed"] + context["one_search"]
+    text = f"Context: listing every visible tool ({context['tools']:,}) takes {whole:,} characters."
+    if not context["one_search"]:
+        return f"{text} `shortlist.mode: direct` lists them all."
+    text += f" The shortlist takes {context['listed']:,}, and a search about {context['one_search']:,}"
+    if spent < whole:
+        return f"{text}: it saves {(whole - spent) * 100 // whole}% with one search."
+    return f"{text}: with so few tools, `shortlist.mode: direct` costs less."

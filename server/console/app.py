@@ -1,0 +1,94 @@
+"""The console's routes. Mount `Console.app` under any path, inside a `Guard`."""
+
+import asyncio
+import hmac
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from broker.core import Broker
+from broker.errors import LedgerUnavailable, NotDecidable
+from broker.recorder import Recorder
+from catalog.principal import Principal
+from server.console import calls, tools, waiting
+from server.console.guard import SignIn, form_of
+from server.console.visit import Visit
+
+Page = Callable[[Visit], Awaitable[Response]]
+TICK = 1.0
+
+ROUTES: list[tuple[str, str, Page]] = [
+    ("GET", "/", waiting.page),
+    ("GET", "/approvals/{id}/arguments", waiting.arguments),
+    ("POST", "/approvals/{id}", waiting.answer),
+    ("POST", "/grants/{id}/revoke", waiting.revoke),
+    ("POST", "/calls/{id}/resolve", waiting.resolve),
+    ("GET", "/calls", calls.page),
+    ("GET", "/calls/{id}", calls.one),
+    ("GET", "/catalog", tools.page),
+]
+
+
+def static_files() -> Mount:
+    return Mount("/static", StaticFiles(packages=[("server.console", "static")]))
+
+
+class Console:
+    def __init__(
+        self, broker: Broker, sign_in: SignIn, tab_is_open: Callable[[Principal], None] = lambda _: None
+    ) -> None:
+        self._broker = broker
+        self._sign_in = sign_in
+        self._tab_is_open = tab_is_open
+        # Its own way to the ledger, so that a slow search of the record holds up no call.
+        self._recorder = Recorder(broker.settings)
+        self._ended = asyncio.Event()
+        routes = [self._route(*each) for each in (*ROUTES, ("GET", "/events", self._events))]
+        self.app = Starlette(routes=[*routes, static_files()])
+
+    def end_streams(self) -> None:
+        self._ended.set()
+
+    async def close(self) -> None:
+        await self._recorder.close()
+
+    def _route(self, method: str, path: str, page: Page) -> Route:
+        async def endpoint(request: Request) -> Response:
+            if (viewer := await self._sign_in.viewer(request)) is None:
+                return self._sign_in.challenge(request)
+            form = await form_of(request) if method == "POST" else {}
+            visit = Visit(request, viewer, form, self._broker, self._recorder)
+            if method == "POST" and not hmac.compare_digest(form.get("csrf", "").encode(), viewer.csrf_token.encode()):
+                return visit.problem("This form is out of date, so nothing was changed.", 403)
+            try:
+                return await page(visit)
+            except HTTPException as error:
+                return visit.problem(error.detail, error.status_code)
+            except NotDecidable as error:
+                return visit.problem(str(error), 409)
+            except LedgerUnavailable as error:
+                return visit.problem(str(error) if viewer.operator else "The ledger cannot be used just now.", 503)
+
+        return Route(path, endpoint, methods=[method])
+
+    async def _events(self, visit: Visit) -> Response:
+        """Ticks with what waits. Unlike a timer, a stream is not slowed down in a tab that is out of sight."""
+
+        async def ticks() -> AsyncIterator[str]:
+            yield "retry: 500\n\n"
+            while not self._ended.is_set() and await self._sign_in.viewer(visit.request):
+                self._tab_is_open(visit.principal)
+                with suppress(LedgerUnavailable):
+                    pending = await visit.ledger(lambda ledger: ledger.approvals.pending(visit.principal))
+                    yield f"data: {json.dumps([each.approval_id for each in pending])}\n\n"
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._ended.wait(), TICK)
+
+        return StreamingResponse(ticks(), media_type="text/event-stream")

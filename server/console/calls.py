@@ -1,0 +1,90 @@
+"""The Calls page, its chart, and one call from proposal to receipt."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from sqlalchemy import Executable, select
+from starlette.responses import Response
+
+from broker.inert import inert
+from broker.ledger.database import Row
+from broker.ledger.tables import calls
+from broker.outcomes import UNSETTLED, Outcome
+from broker.story import story
+from server.console.visit import Visit
+
+PAGE = 50
+CHARTED = 1000
+BARS = 40
+# Seconds that one bar may stand for. The chart takes the first at which its calls fit.
+_BAR_WIDTHS = {60: "minute", 600: "10 minutes", 3600: "hour", 21600: "6 hours", 86400: "day", 604800: "week"}
+
+
+@dataclass(frozen=True)
+class Block:
+    """Part of a bar. Heights are shares of the tallest bar."""
+
+    bar: int
+    outcome: str
+    calls: int
+    top: float
+    height: float
+
+
+@dataclass(frozen=True)
+class Chart:
+    start: float
+    unit: str
+    peak: int
+    blocks: list[Block]
+    totals: dict[str, int]
+    bars: int = BARS
+
+
+def chart_of(rows: list[Row], now: float) -> Chart:
+    oldest = min(row["time"] for row in rows)
+    width = next((each for each in _BAR_WIDTHS if now - oldest < each * (BARS - 1)), max(_BAR_WIDTHS))
+    start = (now // width - BARS + 1) * width
+    counts = Counter((min(BARS - 1, max(0, int((row["time"] - start) // width))), row["outcome"]) for row in rows)
+    peak = max(sum(counts[bar, outcome] for outcome in Outcome) for bar in range(BARS))
+    order = sorted(Outcome, key=lambda outcome: outcome != Outcome.SUCCEEDED)
+    blocks = []
+    for bar in range(BARS):
+        stacked = 0
+        for outcome in order:
+            if count := counts[bar, outcome]:
+                stacked += count
+                blocks.append(Block(bar, outcome, count, stacked / peak, count / peak))
+    return Chart(start, _BAR_WIDTHS[width], peak, blocks, dict(Counter(row["outcome"] for row in rows).most_common()))
+
+
+def _latest(owner: str, tool: str, outcome: str, before: str) -> Executable:
+    """Without the entries' documents, which can be large: an open page asks every second."""
+    query = select(*calls.c["seq", "call_id", "time", "tool", "outcome", "code"]).where(calls.c.owner == owner)
+    for part in filter(None, inert(tool).split("*")[:10]):
+        query = query.where(calls.c.tool.icontains(part, autoescape=True))
+    if outcome in list(Outcome):
+        query = query.where(calls.c.outcome == outcome)
+    if before.isdecimal() and len(before) < 18:
+        query = query.where(calls.c.seq < int(before))
+    return query.order_by(calls.c.seq.desc()).limit(CHARTED)
+
+
+async def page(visit: Visit) -> Response:
+    wanted = {name: visit.query(name) for name in ("tool", "outcome", "before")}
+    rows = await visit.ledger(lambda ledger: ledger.database.rows(_latest(visit.principal.key, **wanted)))
+    return visit.show(
+        "calls.html",
+        wanted=wanted,
+        outcomes=list(Outcome),
+        rows=rows[:PAGE],
+        older=rows[PAGE - 1]["seq"] if len(rows) > PAGE else None,
+        chart=chart_of(rows, time.time()) if rows else None,
+    )
+
+
+async def one(visit: Visit) -> Response:
+    entry = await visit.own_call()
+    open_question = entry.outcome in UNSETTLED or entry.outcome == Outcome.AWAITING_APPROVAL
+    return visit.show("call.html", entry=entry, story=story(entry), open_question=open_question)

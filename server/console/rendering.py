@@ -1,0 +1,43 @@
+"""Templates, in which every value is escaped and made inert without their asking."""
+
+import re
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from starlette.responses import HTMLResponse
+
+from broker.inert import inert
+from broker.record import iso
+from catalog.names import SEPARATOR, server_of
+from catalog.values import Object, shorten
+
+
+def _inert(value: Any) -> str:
+    return value if isinstance(value, Markup) else inert(str(value))
+
+
+def _in_words(name: str) -> str:
+    """`shop__createRefund` is "Create refund"."""
+    tool = name.partition(SEPARATOR)[2] or name
+    return re.sub(r"[_-]+|(?<=[a-z])(?=[A-Z])", " ", tool).strip().capitalize()
+
+
+def _folded(json_text: str) -> list[str]:
+    """The same text, in pieces that end after each escaped line break."""
+    return re.sub(r"\\.", lambda found: "\\n\n" if found[0] == "\\n" else found[0], json_text).split("\n")
+
+
+_templates = Environment(
+    loader=PackageLoader("server.console"),
+    autoescape=True,
+    finalize=_inert,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {"iso": iso, "in_words": _in_words, "server": server_of, "folded": _folded, "shorten": shorten}
+
+
+def render(template: str, values: Object, status: int = 200) -> HTMLResponse:
+    return HTMLResponse(_templates.get_template(template).render(values), status)

@@ -1,0 +1,53 @@
+"""The Catalog page: the viewer's tools, searched as the model would, and the servers' health."""
+
+import asyncio
+import json
+
+from starlette.responses import Response
+
+from broker.finding import offer
+from catalog.inventory import View
+from catalog.names import server_of
+from catalog.shortlist import search
+from catalog.values import Object
+from server.console.visit import Visit
+from server.diagnosis import remedy
+
+MOST_TOOLS = 200
+
+
+def _rows(view: View, query: str, server: str, size: int, operator: bool) -> tuple[list[Object], int]:
+    """The first tools that fit, and how many do. Only an operator learns of tools that a tenant is kept from."""
+    known = {name: seen for name, seen in view.reasons() if operator or seen.visible or seen.missing_scopes}
+    if query:
+        names = [contract.name for contract in search(view, [query], size).offered]
+        names += [name for name, seen in known.items() if not seen.visible and query.lower() in name.lower()]
+    else:
+        names = [name for name in known if server in ("", server_of(name))]
+    rows = []
+    for name in names[:MOST_TOOLS]:
+        contract, seen = view.catalog.contract(name), known[name]
+        shown = contract and seen.visible and json.dumps(offer(contract)["inputSchema"], ensure_ascii=False, indent=2)
+        rows.append({"name": name, "seen": seen, "contract": contract, "schema": shown})
+    return rows, len(names)
+
+
+async def page(visit: Visit) -> Response:
+    fleet, principal, operator = visit.broker.fleet, visit.principal, visit.viewer.operator
+    upstreams = fleet.reachable(principal)
+    fleet.start(*upstreams)
+    view, query, server = fleet.policy(principal).view, visit.query("q")[:500], visit.query("server")
+    size = visit.broker.settings.shortlist.size
+    rows, total = await asyncio.to_thread(_rows, view, query, server, size, operator)
+    visible = [contract.server for contract in view.visible]
+    servers = [
+        {
+            "name": each.name,
+            "state": each.state,
+            "visible": visible.count(each.name),
+            "trouble": operator and each.problem and (each.problem, remedy(each), each.log.tail()),
+        }
+        for each in upstreams
+        if operator or each.name in view.servers or each.listing is None
+    ]
+    return visit.show("catalog.html", query=query, server=server, rows=rows, total=total, servers=servers)

@@ -1,0 +1,70 @@
+"""One request of a signed-in viewer: all that a page needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from broker.core import Broker
+from broker.inert import inert
+from broker.ledger.store import Ledger
+from broker.record import Entry
+from broker.recorder import Recorder
+from catalog.principal import Principal
+from server.console.guard import Viewer
+from server.console.rendering import render
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    viewer: Viewer
+    form: dict[str, str]
+    broker: Broker
+    recorder: Recorder
+
+    @property
+    def principal(self) -> Principal:
+        return self.viewer.principal
+
+    @property
+    def root(self) -> str:
+        """The path under which the console is mounted."""
+        return quote(self.request.scope.get("root_path", ""))
+
+    @property
+    def id(self) -> str:
+        return inert(self.request.path_params["id"])
+
+    def query(self, name: str) -> str:
+        return self.request.query_params.get(name, "").strip()
+
+    def choice(self, name: str, *choices: str) -> str:
+        if self.form.get(name) not in choices:
+            raise HTTPException(400, f"The form's {name} must be one of: {', '.join(choices)}.")
+        return self.form[name]
+
+    async def ledger(self, work: Callable[[Ledger], T]) -> T:
+        return await self.recorder.run(work)
+
+    async def own_call(self) -> Entry:
+        entry = await self.ledger(lambda ledger: ledger.entries.get(self.id))
+        if entry is None or entry.owner != self.principal.key:
+            raise HTTPException(404, f"There is no call {self.id}.")
+        return entry
+
+    def show(self, template: str, status: int = 200, **values: Any) -> Response:
+        problem = self.broker.config_problem if self.viewer.operator else None
+        return render(template, {"root": self.root, "viewer": self.viewer, "config_problem": problem, **values}, status)
+
+    def problem(self, message: str, status: int) -> Response:
+        return self.show("problem.html", status, message=message)
+
+    def go_to(self, path: str) -> Response:
+        return RedirectResponse(self.root + path, 303)

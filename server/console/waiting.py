@@ -1,0 +1,69 @@
+"""The Waiting page: approvals, unsettled outcomes and grants."""
+
+import json
+
+from starlette.responses import PlainTextResponse, Response
+
+from broker.inert import inert
+from broker.ledger.store import Ledger
+from broker.outcomes import Outcome
+from broker.question import Question
+from catalog.values import Object
+from server.console.visit import Visit
+
+PLACE = "console"
+# Of one value. The page links to the whole.
+LONGEST_VALUE = 20_000
+NOTICES = {
+    "approve": "Approved. If the model has stopped waiting, ask it to send the call again.",
+    "hour": "Approved, and the tool is allowed for an hour. If the model has stopped waiting, ask it to try again.",
+    "deny": "Denied. The call will not be sent.",
+    "revoke": "Revoked. That tool will be asked about again.",
+    "resolve": "The outcome is recorded.",
+}
+
+
+async def page(visit: Visit) -> Response:
+    person = visit.principal
+
+    def gather(ledger: Ledger) -> Object:
+        return {
+            "approvals": ledger.approvals.pending(person),
+            "unsettled": [
+                (entry, Question(entry.tool, "", [], (entry.command or {}).get("arguments", {})))
+                for entry in ledger.entries.unsettled()
+                if entry.owner == person.key
+            ],
+            "grants": ledger.grants.active(person.key),
+        }
+
+    notice = NOTICES.get(visit.query("done"))
+    return visit.show("waiting.html", notice=notice, longest=LONGEST_VALUE, **await visit.ledger(gather))
+
+
+async def arguments(visit: Visit) -> Response:
+    approval = await visit.ledger(lambda ledger: ledger.approvals.answerable(visit.id, visit.principal))
+    text = json.dumps(approval.question.arguments, ensure_ascii=False, indent=2)
+    return PlainTextResponse("\n".join(map(inert, text.split("\n"))))
+
+
+async def answer(visit: Visit) -> Response:
+    said = visit.choice("answer", "approve", "hour", "deny")
+    await visit.ledger(
+        lambda ledger: ledger.approvals.decide(
+            visit.id, visit.principal, approve=said != "deny", place=PLACE, for_an_hour=said == "hour"
+        )
+    )
+    return visit.go_to(f"/?done={said}")
+
+
+async def revoke(visit: Visit) -> Response:
+    await visit.ledger(lambda ledger: ledger.grants.revoke(visit.id, visit.principal))
+    return visit.go_to("/?done=revoke")
+
+
+async def resolve(visit: Visit) -> Response:
+    outcome = Outcome(visit.choice("outcome", Outcome.SUCCEEDED, Outcome.FAILED))
+    entry = await visit.own_call()
+    await visit.ledger(lambda ledger: ledger.writes.resolve(entry.call_id, outcome, visit.principal))
+    return visit.go_to("/?done=resolve")

@@ -1,0 +1,200 @@
+"""What is wrong with a setup, and what to do about it. `CHECKS` lists everything that `doctor` looks at."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+
+from broker.core import Broker
+from broker.errors import LedgerUnavailable
+from broker.finding import offer
+from broker.inert import inert
+from broker.rules import Rule
+from broker.settings import Settings
+from broker.upstream.supervisor import Upstream
+from catalog.inventory import View
+from catalog.names import matches, qualify
+from catalog.settings import Lookup, ToolSettings
+from catalog.shortlist import ShortlistSettings
+from catalog.values import Object, compact
+from server.protocol.listing import list_tools
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Problem:
+    subject: str
+    problem: str
+    advice: str
+    details: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A config, and what its servers have said so far."""
+
+    settings: Settings
+    upstreams: tuple[Upstream, ...]
+    view: View
+
+    @classmethod
+    def of(cls, broker: Broker) -> "Setup":
+        principal, fleet = broker.settings.principal, broker.fleet
+        return cls(broker.settings, tuple(fleet.upstreams(principal).values()), fleet.policy(principal).view)
+
+    @cached_property
+    def _unlisted(self) -> list[str]:
+        return [qualify(name, "") for name in self.settings.servers if name not in self.view.catalog.sources]
+
+    def may_match_unlisted(self, pattern: str) -> bool:
+        """Nothing can be said of the tools of a server that is disabled, or has never listed them."""
+        head = re.split(r"[*?\[]", pattern)[0]
+        return any(head.startswith(each) or (head != pattern and each.startswith(head)) for each in self._unlisted)
+
+    def hint(self, name: str) -> str:
+        names = self.view.catalog.names
+        close = [each for each in names if matches(each, [qualify("*", name)])] or get_close_matches(name, names, 1)
+        return f"Did you mean {close[0]}?" if close else "Names are server__tool; `toolkeeper tools --why` lists them."
+
+
+def _layers(settings: Settings) -> Iterator[tuple[str, dict[str, ToolSettings], tuple[Rule, ...]]]:
+    yield "", settings.tools, settings.rules
+    for name, tenant in (settings.tenants or {}).items():
+        yield f"tenants.{name}.", tenant.tools, tenant.rules
+
+
+def _globs(settings: Settings) -> Iterator[tuple[str, str]]:
+    for place, tools, rules in _layers(settings):
+        yield from ((f"{place}tools", pattern) for pattern in tools)
+        yield from ((f"{place}rules.{rule.id}", pattern) for rule in rules for pattern in rule.tools)
+    for name, tenant in (settings.tenants or {}).items():
+        yield from ((f"tenants.{name}.allow", pattern) for pattern in tenant.allow)
+        yield from ((f"tenants.{name}.deny", pattern) for pattern in tenant.deny)
+    yield from (("shortlist.pinned", pattern) for pattern in settings.shortlist.pinned)
+
+
+def _lookups(settings: Settings) -> Iterator[tuple[str, Lookup]]:
+    for place, tools, _ in _layers(settings):
+        for pattern, tool in tools.items():
+            yield from ((f"{place}tools.{pattern}.facts.{name}", fact) for name, fact in tool.facts.items())
+            if tool.reconcile:
+                yield f"{place}tools.{pattern}.reconcile", tool.reconcile
+
+
+def remedy(upstream: Upstream) -> str:
+    server, problem = upstream.settings, upstream.problem or ""
+    if unset := server.unset_variables:
+        return (
+            f"Set {', '.join(unset)} where Toolkeeper starts (for a host, in the `env` of its Toolkeeper entry), "
+            f"or give a default: ${{{unset[0]}:-value}}."
+        )
+    if problem.startswith("its folder"):
+        return "Create the folder, or correct `cwd`."
+    if problem.startswith("the command"):
+        return "Install it, or give its full path as `command`: a host started from the desktop has a short PATH."
+    if re.search("HTTP 40[13]", problem):
+        return "Check the credentials in its `headers`."
+    if server.url:
+        return "Check its `url`, and that the server is running."
+    if not problem:
+        return "If it is downloading itself, try a longer --wait. Else check that it speaks MCP over stdio."
+    return f"Run its command yourself, and check its `args` and `env`. Its log: {upstream.log.path}"
+
+
+def servers_start(setup: Setup) -> Iterator[Problem]:
+    if not setup.upstreams:
+        yield Problem("servers", "none is enabled", "Add one, or let `toolkeeper init` bring over a host's.")
+    for upstream in setup.upstreams:
+        if upstream.state != "up":
+            problem = upstream.problem or "it has not answered yet"
+            yield Problem(f"servers.{upstream.name}", problem, remedy(upstream), tuple(upstream.log.tail()))
+
+
+def definitions_are_usable(setup: Setup) -> Iterator[Problem]:
+    for server, source in setup.view.catalog.sources.items():
+        for tool, why in source.listing.rejected.items():
+            yield Problem(qualify(server, tool), f"left out: {why}", "Update the server, or tell its maker.")
+
+
+def globs_match(setup: Setup) -> Iterator[Problem]:
+    names = setup.view.catalog.names
+    for place, pattern in _globs(setup.settings):
+        if not (pattern == "*" or any(matches(name, [pattern]) for name in names) or setup.may_match_unlisted(pattern)):
+            yield Problem(place, f"{pattern} matches no tool", setup.hint(pattern))
+
+
+def lookups_are_reads(setup: Setup) -> Iterator[Problem]:
+    for place, lookup in _lookups(setup.settings):
+        contract = setup.view.catalog.contract(lookup.tool)
+        if contract is None and not setup.may_match_unlisted(lookup.tool):
+            yield Problem(place, f"there is no tool {lookup.tool}", setup.hint(lookup.tool))
+        elif contract and not contract.is_read:
+            advice = "Name a read tool, or give this one `risk: read` if it changes nothing."
+            yield Problem(place, f"{lookup.tool} is not a read, as {contract.risk_reason}", advice)
+
+
+def caller_sees_tools(setup: Setup) -> Iterator[Problem]:
+    view = setup.view
+    if view.catalog.names and not view.visible:
+        name, seen = next(view.reasons())
+        problem = f"{view.principal.id} sees no tool ({name}: {seen.reason})"
+        yield Problem("principal", problem, "Check its `tenant` and `scopes`; `toolkeeper tools --why` says more.")
+
+
+def ledger_is_sound(setup: Setup) -> Iterator[Problem]:
+    from broker.ledger.store import Ledger  # Slow to import, and `serve` imports this module.
+
+    try:
+        with closing(Ledger(setup.settings)) as ledger:
+            with ledger.database.writing():
+                ledger.tidy()
+            _, faults = ledger.chain.verify()
+    except LedgerUnavailable as error:
+        yield Problem("ledger", str(error), "No write is sent until this is mended. Check `state_dir` and its disk.")
+        return
+    if faults:
+        details = tuple(f"{fault.call_id or 'ledger'}: {fault.problem}" for fault in faults[:5])
+        yield Problem("ledger", "its record was altered", "`toolkeeper log --verify` lists every fault.", details)
+
+
+CHECKS: list[Callable[[Setup], Iterator[Problem]]] = [
+    servers_start,
+    definitions_are_usable,
+    globs_match,
+    lookups_are_reads,
+    caller_sees_tools,
+    ledger_is_sound,
+]
+
+
+def context_cost(setup: Setup) -> Object:
+    """Characters of JSON: all visible tools listed, what is listed instead, and what an average search adds."""
+    view, shortlist = setup.view, setup.settings.shortlist
+    offers = [len(compact(offer(contract))) for contract in view.visible]
+    searched = offers and shortlist.mode != "direct"
+    return {
+        "tools": len(offers),
+        "every_tool": len(compact(list_tools(view, ShortlistSettings(mode="direct"), []))),
+        "listed": len(compact(list_tools(view, shortlist, []))),
+        "one_search": sum(offers) * min(shortlist.size, len(offers)) // len(offers) if searched else 0,
+    }
+
+
+async def warn_of_idle_globs(broker: Broker) -> None:
+    """Logs each glob that matches no tool: once the servers have listed, and after any change."""
+    changed, told = asyncio.Event(), set[Problem]()
+    broker.fleet.watchers.add(changed.set)
+    while True:
+        await asyncio.gather(*(each.first_attempt() for each in broker.fleet.reachable(broker.settings.principal)))
+        changed.clear()
+        found = await asyncio.to_thread(list, globs_match(Setup.of(broker)))
+        for each in found:
+            if each not in told:
+                log.warning("%s", inert(f"{each.subject}: {each.problem}. {each.advice}"))
+        told = set(found)
+        await changed.wait()
