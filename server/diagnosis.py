@@ -86,6 +86,11 @@ def _lookups(settings: Settings) -> Iterator[tuple[str, Lookup]]:
                 yield f"{place}tools.{pattern}.reconcile", tool.reconcile
 
 
+def last_output(upstream: Upstream) -> tuple[str, ...]:
+    """Each line once: a server that keeps being started keeps saying the same."""
+    return tuple(dict.fromkeys(upstream.log.tail(40)))[-10:]
+
+
 def remedy(upstream: Upstream) -> str:
     server, problem = upstream.settings, upstream.problem or ""
     if unset := server.unset_variables:
@@ -112,7 +117,7 @@ def servers_start(setup: Setup) -> Iterator[Problem]:
     for upstream in setup.upstreams:
         if upstream.state != "up":
             problem = upstream.problem or "it has not answered yet"
-            yield Problem(f"servers.{upstream.name}", problem, remedy(upstream), tuple(upstream.log.tail()))
+            yield Problem(f"servers.{upstream.name}", problem, remedy(upstream), last_output(upstream))
 
 
 def definitions_are_usable(setup: Setup) -> Iterator[Problem]:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from broker.core import Broker
+from broker.errors import LedgerUnavailable
 from broker.files import private_folder, write_atomically
 from broker.record import Approval
 from catalog.principal import Principal
@@ -125,9 +126,14 @@ class LocalConsole:
 
     def _serve(self, listener: socket.socket) -> int:
         async def serve() -> None:
-            with listener:
-                local = await asyncio.to_thread(import_module, "server.console.local")
-                await local.serve_locally(self, listener)
+            try:
+                with listener, suppress(LedgerUnavailable):  # The recorder has logged why.
+                    local = await asyncio.to_thread(import_module, "server.console.local")
+                    await local.serve_locally(self, listener)
+            finally:
+                if self._ownership:
+                    self._ownership.release()
+                    self._ownership = None
 
         self.broker.chores.start(serve())
         return int(listener.getsockname()[1])

@@ -1,6 +1,8 @@
 """Templates, in which every value is escaped and made inert without their asking."""
 
+import json
 import re
+from functools import partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,7 +11,7 @@ from starlette.responses import HTMLResponse
 
 from broker.inert import inert
 from broker.record import iso
-from catalog.names import SEPARATOR, server_of
+from catalog.names import SEPARATOR
 from catalog.values import Object, shorten
 
 
@@ -36,7 +38,13 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"iso": iso, "in_words": _in_words, "server": server_of, "folded": _folded, "shorten": shorten}
+_templates.filters |= {
+    "iso": iso,
+    "in_words": _in_words,
+    "as_json": partial(json.dumps, ensure_ascii=False),
+    "folded": _folded,
+    "shorten": shorten,
+}
 
 
 def render(template: str, values: Object, status: int = 200) -> HTMLResponse:

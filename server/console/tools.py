@@ -11,7 +11,7 @@ from catalog.names import server_of
 from catalog.shortlist import search
 from catalog.values import Object
 from server.console.visit import Visit
-from server.diagnosis import remedy
+from server.diagnosis import last_output, remedy
 
 MOST_TOOLS = 200
 
@@ -45,7 +45,7 @@ async def page(visit: Visit) -> Response:
             "name": each.name,
             "state": each.state,
             "visible": visible.count(each.name),
-            "trouble": operator and each.problem and (each.problem, remedy(each), each.log.tail()),
+            "trouble": operator and each.problem and (each.problem, remedy(each), last_output(each)),
         }
         for each in upstreams
         if operator or each.name in view.servers or each.listing is None

@@ -1,5 +1,6 @@
 """The Waiting page: approvals, unsettled outcomes and grants."""
 
+import asyncio
 import json
 
 from starlette.responses import PlainTextResponse, Response
@@ -7,7 +8,6 @@ from starlette.responses import PlainTextResponse, Response
 from broker.inert import inert
 from broker.ledger.store import Ledger
 from broker.outcomes import Outcome
-from broker.question import Question
 from catalog.values import Object
 from server.console.visit import Visit
 
@@ -29,11 +29,7 @@ async def page(visit: Visit) -> Response:
     def gather(ledger: Ledger) -> Object:
         return {
             "approvals": ledger.approvals.pending(person),
-            "unsettled": [
-                (entry, Question(entry.tool, "", [], (entry.command or {}).get("arguments", {})))
-                for entry in ledger.entries.unsettled()
-                if entry.owner == person.key
-            ],
+            "unsettled": [entry for entry in ledger.entries.unsettled() if entry.owner == person.key],
             "grants": ledger.grants.active(person.key),
         }
 
@@ -44,7 +40,7 @@ async def page(visit: Visit) -> Response:
 async def arguments(visit: Visit) -> Response:
     approval = await visit.ledger(lambda ledger: ledger.approvals.answerable(visit.id, visit.principal))
     text = json.dumps(approval.question.arguments, ensure_ascii=False, indent=2)
-    return PlainTextResponse("\n".join(map(inert, text.split("\n"))))
+    return PlainTextResponse(await asyncio.to_thread("\n".join, map(inert, text.split("\n"))))
 
 
 async def answer(visit: Visit) -> Response:

@@ -70,6 +70,9 @@ async function refresh() {
   }
 }
 
+// The catalog is large to render, and seldom changes.
+const ticksPerRefresh = byId("tools") ? 4 : 1;
+let ticks = 0;
 let known;
 function tick(waiting) {
   byId("offline").hidden = waiting !== null;
@@ -86,7 +89,7 @@ function tick(waiting) {
     }
   }
   known = waiting;
-  refresh();
+  if (++ticks % ticksPerRefresh === 0) refresh();
 }
 
 // A browser allows six connections to one address, so one tab listens and tells the others.

@@ -9,4 +9,7 @@ async function signIn() {
   if (localStorage.home) location.replace(localStorage.home);
 }
 
-if ("entrance" in document.body.dataset) signIn();
+if ("entrance" in document.body.dataset) {
+  addEventListener("hashchange", signIn);
+  signIn();
+}
