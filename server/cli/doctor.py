@@ -11,7 +11,7 @@ import click
 
 from broker.core import Broker
 from broker.inert import inert
-from broker.upstream.supervisor import FIRST_START_LIMIT, Upstream
+from broker.upstream.supervisor import Upstream
 from catalog.values import Object
 from server.cli.options import config_option, json_option, log_to_stderr
 from server.cli.output import err, out, plain, print_json, print_table, status
@@ -25,7 +25,7 @@ REMIND_EVERY = 3.0
 @click.option(
     "--wait",
     type=click.IntRange(1, 3600),
-    default=int(FIRST_START_LIMIT),
+    default=120,
     show_default=True,
     metavar="SECONDS",
     help="How long a server may take to start.",
