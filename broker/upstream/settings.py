@@ -53,6 +53,8 @@ class ServerSettings(Section):
     """False lists its tools under their bare names."""
     parallel_writes: bool = False
     """Let one session's writes to it overlap."""
+    sandbox: bool = False
+    """Let `probe` and `eval` write to it."""
 
     # Filled in by whoever expands `${VAR}`.
     unset_variables: SkipJsonSchema[tuple[str, ...]] = ()
