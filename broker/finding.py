@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from broker.call import new_id
@@ -10,6 +10,7 @@ from broker.record import ShortlistRecord
 from broker.session import Offer, Session
 from catalog.contract import Contract
 from catalog.presentation import model_schema
+from catalog.principal import Principal
 from catalog.shortlist import search
 from catalog.values import Object, shorten
 
@@ -34,6 +35,14 @@ class Finder:
     async def warm_up(self) -> None:
         """Runs in the background once a broker serves."""
         await self._broker.fleet.listed(self._broker.settings.principal)
+
+    async def ready(self, principal: Principal, progress: Callable[[int, int], None] | None = None) -> None:
+        """Returns once searches are as good as they will get. `progress` is told how many tools are done, of all."""
+        await self._broker.fleet.listed(principal)
+        view = self._broker.fleet.policy(principal).view
+        await asyncio.to_thread(search, view, (), 1)
+        if progress:
+            progress(len(view.visible), len(view.visible))
 
     def used(self, session: Session, tool: str, offered: Offer) -> None:
         """A tool from a shortlist has been called with success."""
