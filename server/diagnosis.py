@@ -193,7 +193,7 @@ def context_cost(setup: Setup) -> Object:
 async def warn_of_idle_globs(broker: Broker) -> None:
     """Logs each glob that matches no tool: once the servers have listed, and after any change."""
     changed, told = asyncio.Event(), set[Problem]()
-    broker.fleet.watchers.add(changed.set)
+    broker.fleet.audience.watchers.add(changed.set)
     while True:
         await asyncio.gather(*(each.first_attempt() for each in broker.fleet.reachable(broker.settings.principal)))
         changed.clear()
