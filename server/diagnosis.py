@@ -71,6 +71,7 @@ def _layers(settings: Settings) -> Iterator[tuple[str, dict[str, ToolSettings], 
 def _globs(settings: Settings) -> Iterator[tuple[str, str]]:
     for place, tools, rules in _layers(settings):
         yield from ((f"{place}tools", pattern) for pattern in tools)
+        yield from ((f"{place}tools.{name}.after", each) for name, tool in tools.items() for each in tool.after)
         yield from ((f"{place}rules.{rule.id}", pattern) for rule in rules for pattern in rule.tools)
     for name, tenant in (settings.tenants or {}).items():
         yield from ((f"tenants.{name}.allow", pattern) for pattern in tenant.allow)
@@ -127,7 +128,9 @@ def definitions_are_usable(setup: Setup) -> Iterator[Problem]:
 
 
 def globs_match(setup: Setup) -> Iterator[Problem]:
-    names = setup.view.catalog.names
+    catalog = setup.view.catalog
+    features = [qualify(server, each) for server, source in catalog.sources.items() for each in source.listing.features]
+    names = catalog.names + features
     for place, pattern in _globs(setup.settings):
         if not (pattern == "*" or any(matches(name, [pattern]) for name in names) or setup.may_match_unlisted(pattern)):
             yield Problem(place, f"{pattern} matches no tool", setup.hint(pattern))

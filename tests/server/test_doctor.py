@@ -9,8 +9,11 @@ from tests.support.world import allow, eventually, tool
 
 def test_a_sound_setup_passes_and_a_slow_start_is_waited_for(world):
     many = [tool(f"get_{number}", description="Looks something up. " * 20) for number in range(60)]
-    world.mock("shop", *many, start={"stderr": "downloading\x1b[2J\n", "sleep": 3.3})
-    world.configure({"off": {"command": "x", "disabled": True}}, rules=[allow("shop__get_*", "off__anything")])
+    capabilities = {"tools": {}, "prompts": {}}
+    world.mock("shop", *many, start={"stderr": "downloading\x1b[2J\n", "sleep": 3.3}, capabilities=capabilities)
+    world.configure(
+        {"off": {"command": "x", "disabled": True}}, rules=[allow("shop__get_*", "shop__:prompts", "off__*")]
+    )
     ran = world.run("doctor")
     assert ran.returncode == 0, ran.stdout
     assert "shop is still starting (3 of 120 s): downloading\\u001b[2J" in ran.stderr
@@ -34,7 +37,7 @@ def test_each_problem_is_named_with_its_remedy(world):
     }
     world.configure(
         servers,
-        tools={"shop__refund": refund, "crash__unknown_yet": {}},
+        tools={"shop__refund": refund, "crash__unknown_yet": {"after": ["shop__login"]}},
         rules=[{"id": "typo", "tools": ["shop__refnd*"], "effect": "deny"}],
         shortlist={"pinned": ["get_order"]},
     )
@@ -46,6 +49,7 @@ def test_each_problem_is_named_with_its_remedy(world):
         "servers.unset": ["NO_SUCH_TOKEN is not set", "Set NO_SUCH_TOKEN"],
         "servers.crash": ["status 3", "no database"],
         "servers.silent": ["has not answered", "--wait"],
+        "tools.crash__unknown_yet.after": ["shop__login matches no tool"],
         "shop__odd": ["left out"],
         "rules.typo": ["shop__refnd* matches no tool", "Did you mean shop__refund?"],
         "shortlist.pinned": ["Did you mean shop__get_order?"],
