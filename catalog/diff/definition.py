@@ -94,6 +94,8 @@ def _output(old: Object, new: Object) -> Iterator[Change]:
 def _schemas(old: Reading, new: Reading, root: str) -> Iterator[Change]:
     placed = compare_places(old, new, root)
     yield from placed.changes
+    for note in set(new.unenforced) - set(old.unenforced):
+        yield Change("breaking", root, f"cannot be compared: {note}")
     narrowed = gaps(old, new)
     for gap in narrowed:
         path = root + gap.path

@@ -17,7 +17,7 @@ _UNDERSTOOD = LIMITS | {
     *("required", "properties", "patternProperties", "additionalProperties"),
 }
 _READ_TOGETHER = ({"if", "then", "else"}, {"contains", "minContains", "maxContains"})
-_UNLISTED = {"null": {"null": None}, "boolean": {"true": True, "false": False}}
+_UNLISTED: dict[str, Object] = {"null": {"null": None}, "boolean": {"true": True, "false": False}}
 
 
 class Gap(NamedTuple):

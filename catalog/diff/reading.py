@@ -7,7 +7,7 @@ from typing import Any, Self
 import jsonschema_rs
 
 from catalog.arguments import ArgumentSchema
-from catalog.schema import compile_schema, facets, resolve, subschemas, usable_schema
+from catalog.schema import children, compile_schema, facets, resolve, usable_schema
 from catalog.values import Object, canonical
 
 Form = tuple[Object, ...]
@@ -60,7 +60,8 @@ def type_of(value: Any) -> str:
 
 
 class Reading:
-    def __init__(self, schema: Object, *also: Object) -> None:
+    def __init__(self, schema: Object, unenforced: list[str], *also: Object) -> None:
+        self.unenforced = unenforced
         self.schema = schema
         self.roots = [schema, *also]
         self.draft = next((draft for mark, draft in _DRAFTS.items() if mark in schema.get("$schema", "")), 2020)
@@ -70,7 +71,7 @@ class Reading:
 
     @classmethod
     def of_output(cls, schema: Object) -> Self:
-        return cls(usable_schema(schema)[0])
+        return cls(*usable_schema(schema))
 
     @classmethod
     def of_arguments(cls, schema: Object) -> Self:
@@ -84,12 +85,22 @@ class Reading:
                 "patternProperties": {key: True for part in parts for key in part.get("patternProperties", ())},
                 "additionalProperties": False,
             }
-        return cls(arguments.schema, closure)
+        return cls(arguments.schema, arguments.unenforced, closure)
+
+    def nodes(self) -> Iterator[Object]:
+        """Every subschema, the root first, with those that only a `$ref` leads to."""
+        pending: list[Any] = [self.schema]
+        seen: set[int] = set()
+        while pending:
+            if isinstance(node := pending.pop(), dict) and id(node) not in seen:
+                seen.add(id(node))
+                yield node
+                pending += [*children(node), resolve(self.schema, node.get("$ref"))]
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether every reference is a pointer from the root, the only sort that is followed here."""
-        nodes = list(subschemas(self.schema))
+        nodes = list(self.nodes())
         references = [node["$ref"] for node in nodes if "$ref" in node]
         scoped = {key for node in nodes[1:] for key in (*_SCOPED, "id") if key in node}
         scoped |= self.schema.keys() & {"$dynamicRef", "$recursiveRef"}

@@ -25,6 +25,8 @@ def same_rules(old: Reading, before: Object, new: Reading, after: Object) -> boo
             return False
         if after.keys() & _CONTENT and new.draft in (6, 7) and old.draft != new.draft:
             return False  # Only these drafts enforce them.
+        if old.draft == 4 != new.draft and {"integer", "fraction"} & set(after.get("type", ())) == {"integer"}:
+            return False  # In draft-04, 1.0 is no integer.
         for keyword in before:
             if (pairs := _subschema_pairs(keyword, before[keyword], after[keyword])) is None:
                 return False
