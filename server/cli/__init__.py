@@ -24,6 +24,7 @@ _COMMANDS = {
     "grants": "grants",
     "revoke": "grants",
     "log": "log",
+    "lint": "lint",
     "schema": "schema",
 }
 

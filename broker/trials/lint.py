@@ -1,0 +1,99 @@
+"""Lint for one principal: the catalog's findings, and those about the rules."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from broker.decision import Policy
+from broker.inert import is_unseen
+from broker.rules import Rule
+from catalog.contract import Contract
+from catalog.lint import Finding, lint_tools
+from catalog.lint.finding import SEVERITIES
+from catalog.lint.guards import Path, Reading, guard
+from catalog.names import matches, qualify, server_of
+from catalog.presentation import model_schema
+from catalog.schema import facets, properties
+
+
+def findings(policy: Policy) -> list[Finding]:
+    """The gravest first, then by tool."""
+    found = [
+        *unlisted_server(policy),
+        *lint_tools(policy.view, is_unseen),
+        *unmatched_rule(policy),
+        *unguarded_field(policy),
+    ]
+    return sorted(found, key=lambda finding: (SEVERITIES.index(finding.severity), finding.tool))
+
+
+def unlisted_server(policy: Policy) -> Iterator[Finding]:
+    for server in _unlisted(policy):
+        if policy.view.may_reach(server) and not policy.server(server).disabled:
+            message = "The server did not list its tools, so none of them was checked."
+            yield Finding(qualify(server, "*"), "unlisted_server", "error", message, "`toolkeeper doctor` says why.")
+
+
+def _unlisted(policy: Policy) -> list[str]:
+    return [server for server in policy.settings.servers if server not in policy.view.catalog.sources]
+
+
+def unmatched_rule(policy: Policy) -> Iterator[Finding]:
+    tenant = policy.settings.tenant(policy.view.principal.tenant)
+    names, unlisted = [name for name, _ in policy.view.reasons()], _unlisted(policy)
+    for rule in (*policy.settings.rules, *(tenant.rules if tenant else ())):
+        for glob in rule.tools:
+            may_yet_match = any(matches(server, [server_of(glob)]) for server in unlisted)
+            if not may_yet_match and not any(matches(name, [glob]) for name in names):
+                message = f"Rule {rule.id} names `{glob}`, which matches no tool."
+                fix = "Correct the name: it is `server__tool`, as `toolkeeper tools --why` lists it."
+                yield Finding(glob, "unmatched_rule", "warning", message, fix)
+
+
+def unguarded_field(policy: Policy) -> Iterator[Finding]:
+    reading_of = cache(Reading)
+    for contract in policy.view.visible:
+        for rule in policy.rules(contract):
+            if rule.when is None:
+                continue
+            reading = reading_of(rule.when.source)
+            for path in reading.paths:
+                if (absence := _absence(contract, path)) and reading.can_fail_without(path, contract.plain):
+                    yield _unguarded(contract, rule, reading, path, absence)
+
+
+def _absence(contract: Contract, path: Path) -> str | None:
+    """Why the last step of a path may be missing: "optional" or "unknown". None if it is sure to be there."""
+    variable, first, *deeper = path
+    if variable == "facts":
+        fact = contract.settings.facts.get(first)
+        return None if deeper else "unknown" if fact is None else "optional" if fact.optional else None
+    if first in contract.inject or first in contract.defaults:
+        return None
+    if not contract.arguments.admits(first):
+        return None if deeper else "unknown"
+    root = model_schema(contract)
+    node: object = root
+    for step in path[1:-1]:
+        if (node := properties(root, node).get(step)) is None:
+            return None
+    required = any(path[-1] in part.get("required", ()) for part in facets(root, node, branches=False))
+    field = properties(root, node, branches=False).get(path[-1])
+    return None if required or any("default" in part for part in facets(root, field, branches=False)) else "optional"
+
+
+def _unguarded(contract: Contract, rule: Rule, reading: Reading, path: Path, absence: str) -> Finding:
+    field = ".".join(path)
+    if absence == "unknown":
+        message = f"Rule {rule.id} reads `{field}`, which this tool does not have, so calls get `policy_error`."
+        fix = "Correct the field's name, or narrow the rule's `tools`."
+        return Finding(contract.name, "unknown_field", "error", message, fix)
+    message = f"Rule {rule.id} reads the optional `{field}` unguarded, so a call without it gets `policy_error`."
+    # The guard that is offered never lets a call through by leaving the field out.
+    if rule.effect == "allow":
+        when, fix = f"{guard(path)} && ({reading.source})", "Guard it."
+    else:
+        when = f"!{guard(path)} || ({reading.source})"
+        fix = f"Guard it. If a call without it is harmless, write `{guard(path)} && (…)` instead."
+    return Finding(
+        contract.name, "unguarded_field", "warning", message, fix, {"rules": [{"id": rule.id, "when": when}]}
+    )
