@@ -36,15 +36,18 @@ tenants:
 
 tools:
   shop__list_orders:
+    tags: [订单, 列表]               # the shop describes its tools in English; tags let Chinese queries find them
     requires: [order.read]
     inject: {user_id: principal.id} # Toolkeeper fills it in; the model can neither see nor send it
 
   shop__get_order:
+    tags: [订单, 状态]
     requires: [order.read]
     facts:                          # looked up for the rules below; the model never sees the result
       order: {tool: shop__get_order, args: {order_id: args.order_id}}
 
   shop__create_refund:
+    tags: [退款]
     requires: [refund.create]
     description: Refund money on an order. Not for a complaint alone.
     schema: {properties: {amount: {exclusiveMinimum: 0}}}   # holds beside the server's own schema
@@ -68,6 +71,11 @@ tools:
 
   helpdesk__*:
     inject: {user_id: principal.id}
+
+  helpdesk__open_ticket: {tags: [工单, 投诉, 客服]}
+  helpdesk__list_tickets: {tags: [工单, 列表]}
+  shop__export_customers: {tags: [导出, 客户]}
+  shop__export_orders: {tags: [导出, 订单]}
 
 # Deny beats confirm beats allow. Where no rule matches, a read runs and a write waits for a person.
 rules:

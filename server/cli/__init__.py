@@ -25,6 +25,7 @@ _COMMANDS = {
     "revoke": "grants",
     "log": "log",
     "lint": "lint",
+    "eval": "eval",
     "schema": "schema",
 }
 

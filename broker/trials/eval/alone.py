@@ -1,0 +1,99 @@
+"""A case without a model: is the expected tool offered, and does policy treat the expected call as it should?"""
+
+from broker.call import Proposal
+from broker.driver import Call
+from broker.host import Nobody
+from broker.record import Entry
+from broker.session import Session
+from broker.trials.eval.bench import Bench
+from broker.trials.eval.cases import Case, Expectation, ExpectedCall
+from broker.trials.eval.score import Score
+from catalog.contract import Contract
+from catalog.names import matches, server_of
+
+# These show a broken case or server, not a policy at work, so they count only where the case names them.
+_ACCIDENTS = ("invalid_arguments", "fact_unavailable", "policy_error", "upstream_unavailable", "not_shortlisted")
+
+
+def missing_tools(bench: Bench, session: Session, case: Case) -> list[str]:
+    """A misspelt tool is always refused and never called, which would pass for a success."""
+    catalog, upstreams = bench.fleet.policy(session.principal).view.catalog, bench.fleet.upstreams(session.principal)
+    faults = []
+    for name in filter(None, (call.tool for call in (*case.first, case.expect))):
+        if (upstream := upstreams.get(server_of(name))) and upstream.listing is None:
+            faults.append(f"server {upstream.name} is not available: {upstream.problem or 'it is still starting'}")
+        elif catalog.contract(name) is None:
+            faults.append(f"no server lists {name}; `toolkeeper tools --why` shows the names")
+    return faults
+
+
+async def score_alone(bench: Bench, session: Session, case: Case) -> Score:
+    score = Score(case.name)
+    for call in (*case.first, case.expect):
+        contract = bench.fleet.policy(session.principal).view.catalog.contract(call.tool or "")
+        if contract is None:
+            continue
+        outcome = call.outcome if isinstance(call, Expectation) else "call"
+        # Once for each call, since a tool with `after` is found only when it is due.
+        found = await bench.finder.find_tools(session, case.queries or [case.input])
+        offered = score.details["shortlist"] = [tool["name"] for tool in found["tools"]]
+        if outcome != "refuse":
+            score.check("shortlist", _shortlist_fault(bench, session, contract, call, offered))
+        if isinstance(call, Expectation) and outcome != "call":
+            if call.arguments is not None or call.code or outcome == "refuse":
+                score.check("policy", _refusal_fault(call, await _preview(bench, session, contract, call)))
+        elif call.arguments is not None:
+            score.check("policy", _decision_fault(call, await _preview(bench, session, contract, call)))
+        session.has_succeeded(contract.name)
+        if not contract.trusted:
+            session.was_given_untrusted(contract.name)
+    return score
+
+
+async def _preview(bench: Bench, session: Session, contract: Contract, call: ExpectedCall) -> Entry:
+    operation = bench.telemetry.serving("tools/call", {}, {"toolkeeper.principal": session.principal.id})
+    proposal = Proposal(contract.name, call.arguments or {}, session.principal)
+    try:
+        return await Call(bench, proposal, session, Nobody(), operation).preview()
+    finally:
+        operation.end()
+
+
+def _shortlist_fault(
+    bench: Bench, session: Session, contract: Contract, call: ExpectedCall, offered: list[str]
+) -> str | None:
+    name, settings = contract.name, bench.settings.shortlist
+    if not (seen := bench.fleet.policy(session.principal).view.visibility(contract)).visible:
+        return f"{name} is hidden from this principal: {seen.reason}"
+    if settings.mode == "direct" or matches(name, settings.pinned) or name in offered[: call.within]:
+        return None
+    if name in offered:
+        return f"{name} is number {offered.index(name) + 1} on the shortlist, not within {call.within}"
+    if earlier := contract.not_yet_after(session.succeeded):
+        return f"{name} is not due before {' and '.join(earlier)}; put that under `first`"
+    return f"search missed {name}; it offered {', '.join(offered) or 'nothing'}"
+
+
+def _decision_fault(call: ExpectedCall, entry: Entry) -> str | None:
+    if entry.code:
+        return f"{call.tool} is refused with {_refusal(entry)}"
+    if call.decision not in (None, entry.checks["decision"]):
+        return f"the decision on {call.tool} is {entry.checks['decision']}, not {call.decision}"
+    return None
+
+
+def _refusal_fault(expect: Expectation, entry: Entry) -> str | None:
+    if not entry.code:
+        return f"{expect.tool} is not refused: the decision is {entry.checks['decision']}"
+    if expect.code:
+        wanted, fits = expect.code, entry.code == expect.code
+    elif expect.outcome == "ask_user":
+        wanted, fits = "a cause to ask the user", entry.checks["refusal"]["action"] in ("ask_user", "fix_arguments")
+    else:
+        wanted, fits = "a refusal by policy", entry.code not in _ACCIDENTS
+    return None if fits else f"expected {wanted}, but {expect.tool} is refused with {_refusal(entry)}"
+
+
+def _refusal(entry: Entry) -> str:
+    refusal = entry.checks["refusal"]
+    return " ".join(filter(None, (f"{entry.code}:", refusal["message"], refusal["detail"])))

@@ -1,0 +1,89 @@
+"""The real checks and servers, with a ledger that is thrown away and a door that holds writes back."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from broker.call import Receipt
+from broker.core import Broker
+from broker.dispatch import Dispatcher, Flight
+from broker.finding import Finder
+from broker.outcomes import Outcome
+from broker.recorder import Recorder
+from broker.results.reply import own_result
+from broker.session import Offer, Session
+from broker.settings import ConfirmSettings, LedgerSettings, Settings, TelemetrySettings
+from broker.upstream.fleet import Fleet
+from broker.upstream.health import Health
+from catalog.principal import Principal
+
+# Nobody is waiting for an answer, and a first `npx -y` takes a minute.
+START_PATIENCE = 60.0
+_WITHHELD = {
+    "ok": True,
+    "message": "The call passed every check and would have been carried out. This is an evaluation, so it was not "
+    "sent, and later reads will not show it. Carry on as if it had succeeded.",
+}
+
+
+class Door(Dispatcher):
+    """Every command passes here, so no route and no change of a tool's risk can take a write around it."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        super().__init__(fleet)
+        self._policy_of = fleet.policy
+        self.withheld: set[str] = set()
+        self.unanswered = 0
+        """How many commands were left without their server's answer, which may yet come."""
+
+    async def send(self, flight: Flight) -> Receipt:
+        command = flight.command
+        if not (command.contract.is_read or self._policy_of(command.principal).server(command.contract.server).sandbox):
+            self.withheld.add(command.call_id)
+            return Receipt(Outcome.SUCCEEDED, own_result(_WITHHELD))
+        self.unanswered += 1
+        receipt = await super().send(flight)
+        self.unanswered -= receipt.result is not None
+        return receipt
+
+
+class _ForgetfulFinder(Finder):
+    def used(self, session: Session, tool: str, offered: Offer) -> None:
+        """What one case did must not lift a tool in the next, or for the user."""
+
+
+class Bench(Broker):
+    def __init__(self, settings: Settings) -> None:
+        own = {"confirm": ConfirmSettings(wait=0), "ledger": LedgerSettings(), "telemetry": TelemetrySettings()}
+        super().__init__(settings.model_copy(update=own))
+        self.dispatcher = self.door = Door(self.fleet)
+        self.finder = _ForgetfulFinder(self)
+        self._ledgers = AsyncExitStack()
+        self.recorder = self._scratch_recorder(self._ledgers)
+
+    @asynccontextmanager
+    async def fresh_session(self, principal: Principal) -> AsyncIterator[Session]:
+        """No budget, taint, shortlist, approval or repeat is left of the cases before."""
+        upstreams = list(self.fleet.upstreams(principal).values())
+        for upstream in upstreams:
+            upstream.health = Health()
+        await self.fleet.tried(upstreams, START_PATIENCE)
+        between_cases, unanswered = self.recorder, self.door.unanswered
+        async with AsyncExitStack() as ledger:
+            self.recorder = self._scratch_recorder(ledger)
+            ledger.push_async_callback(self.recorder.close)
+            try:
+                yield Session(principal)
+            finally:
+                self.recorder = between_cases
+                if self.door.unanswered > unanswered:  # A late answer needs its ledger.
+                    self._ledgers.push_async_exit(ledger.pop_all())
+
+    def _scratch_recorder(self, lifetime: AsyncExitStack) -> Recorder:
+        folder = Path(lifetime.enter_context(TemporaryDirectory(prefix="toolkeeper-eval-")))
+        return Recorder(self.settings.model_copy(update={"state_dir": folder}))
+
+    async def __aexit__(self, *error: object) -> None:
+        async with self._ledgers:
+            await super().__aexit__(*error)

@@ -1,0 +1,29 @@
+"""One case, from start to score."""
+
+from broker.results.masking import Masker
+from broker.trials.eval.agent import Agent, Attempt
+from broker.trials.eval.alone import missing_tools, score_alone
+from broker.trials.eval.bench import Bench
+from broker.trials.eval.cases import Case
+from broker.trials.eval.judging import judge
+from broker.trials.eval.score import Score
+
+
+async def run_case(bench: Bench, case: Case, agent: Agent | None) -> Score:
+    async with bench.fresh_session(case.principal or bench.settings.principal) as session:
+        if faults := missing_tools(bench, session, case):
+            return Score(case.name, faults, {"task_success": [False]})
+        if agent is None:
+            return await score_alone(bench, session, case)
+        attempt = await agent.attempt(session, case.input)
+        score = judge(case, attempt, bench.fleet.policy(session.principal))
+        score.details["reply"] = _masker(bench, attempt).text(attempt.reply)
+        return score
+
+
+def _masker(bench: Bench, attempt: Attempt) -> Masker:
+    """A reply may repeat what the model put in a sensitive field."""
+    tenants = (bench.settings.tenants or {}).values()
+    layers = (bench.settings.tools, *(tenant.tools for tenant in tenants))
+    fields = {name for layer in layers for tool in layer.values() for name in tool.sensitive}
+    return bench.secrets.for_call(fields, *(step.arguments for step in attempt.steps))
