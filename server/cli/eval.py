@@ -146,7 +146,14 @@ async def _run(config: Config, case_set: CaseSet, endpoint: Endpoint | None, cap
             await stack.enter_async_context(aclosing(endpoint))
             agent = Agent(bench, ServingFace(bench), endpoint, caps, case_set.system)
         bars = stack.enter_context(Progress(console=err, transient=True, disable=not err.is_terminal))
-        return [await run_case(bench, case, agent) for case in bars.track(case_set.cases, description="Cases")]
+        bar = bars.add_task("Indexing tools", visible=False)
+
+        def indexing(done: int, total: int) -> None:
+            bars.update(bar, completed=done, total=total, visible=done < total)
+
+        return [
+            await run_case(bench, case, agent, indexing) for case in bars.track(case_set.cases, description="Cases")
+        ]
 
 
 def _print_report(report: Object) -> None:

@@ -9,6 +9,7 @@ from examples.demo.stage import ENVIRONMENT, EXAMPLES, Stage
 from server.cli import main
 from tests.support.world import allow, tool
 
+OFFLINE = {"HF_HUB_OFFLINE": "1"}
 PAY = {"tool": "bank__pay", "arguments": {"amount": 19.99}}
 LARGE = {"tool": "bank__pay", "arguments": {"amount": 900}}
 NOTE = {"tool": "bank__add_note", "arguments": {}}
@@ -56,8 +57,9 @@ def ran(shared_world):
         tools={"bank__pay": {"requires": ["pay"]}, "bank__close_account": {"after": ["bank__get_balance"]}},
         rules=[limit, allow("bank__add_note")],
         limits={"calls_per_minute": 2},
-        shortlist={"enforce": True, "semantic": False},
+        shortlist={"enforce": True},
     )
+    shared_world.environment |= OFFLINE
     cases = [{"id": name, **case} for name, (case, _) in CASES.items()] + [{"input": "Hello", "expect": "no_call"}]
     (path := shared_world.folder / "cases.yaml").write_text(json.dumps({"cases": cases}))
     return shared_world.run("eval", str(path), "--json")
@@ -82,7 +84,7 @@ def test_nothing_is_sent_or_recorded(ran, shared_world):
 
 
 def test_the_shop_passes_its_own_set(world):
-    world.environment |= ENVIRONMENT
+    world.environment |= ENVIRONMENT | OFFLINE
     stage = Stage(world.folder)
     ran = world.run("eval", str(EXAMPLES / "eval.yaml"))
     assert ran.returncode == 0, ran.stdout

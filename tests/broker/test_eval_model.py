@@ -137,9 +137,8 @@ def evaluate(shared_world, model):
         tools={"live__note": {"sensitive": ["card"]}},
         rules=[allow("live__note"), {"id": "cap", "tools": ["*__pay"], "when": "args.amount > 500", "effect": "deny"}],
         limits={"calls_per_minute": 5},
-        shortlist={"semantic": False},
     )
-    shared_world.environment["TOOLKEEPER_MODEL_KEY"] = KEY
+    shared_world.environment |= {"TOOLKEEPER_MODEL_KEY": KEY, "HF_HUB_OFFLINE": "1"}
 
     def evaluate(expectations, *words):
         cases = [{"input": said, "expect": expect} for said, expect in expectations.items()]

@@ -1,5 +1,7 @@
 """One case, from start to score."""
 
+from collections.abc import Callable
+
 from broker.results.masking import Masker
 from broker.trials.eval.agent import Agent, Attempt
 from broker.trials.eval.alone import missing_tools, score_alone
@@ -9,10 +11,12 @@ from broker.trials.eval.judging import judge
 from broker.trials.eval.score import Score
 
 
-async def run_case(bench: Bench, case: Case, agent: Agent | None) -> Score:
+async def run_case(bench: Bench, case: Case, agent: Agent | None, indexing: Callable[[int, int], None]) -> Score:
+    """`indexing` is told how many tools can be searched so far, of all."""
     async with bench.fresh_session(case.principal or bench.settings.principal) as session:
         if faults := missing_tools(bench, session, case):
             return Score(case.name, faults, {"task_success": [False]})
+        await bench.finder.ready(session.principal, indexing)
         if agent is None:
             return await score_alone(bench, session, case)
         attempt = await agent.attempt(session, case.input)
