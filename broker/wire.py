@@ -32,13 +32,19 @@ log = logging.getLogger(__name__)
 
 # Well above the 20 MB that a real server has been reported to send.
 LONGEST_MESSAGE = 64 * 1024 * 1024
+# The JSON parser's own limit.
+DEEPEST_MESSAGE = 200
 _PIPE = TransportContext(kind="stdio", can_send_request=True)
 # Enough of each end of a line to find its id, which every SDK writes first or last.
 _EDGE = 256
+_LONGEST_NOISE = 2000
 _ID = rb'"id"\s*:\s*(-?\d{1,20}|"[\x20\x21\x23-\x5b\x5d-\x7e]*")'
 _PLAIN_MEMBERS = rb'(?:\s*,?\s*"(?:jsonrpc|method)"\s*:\s*"[^"]*")*'
 _ID_AT_START = re.compile(rb"\s*\{" + _PLAIN_MEMBERS + rb"\s*,?\s*" + _ID)
 _ID_AT_END = re.compile(rb"[,{]\s*" + _ID + _PLAIN_MEMBERS + rb"\s*\}\s*$")
+_OBJECT_START = re.compile(rb'\s*\{\s*"')
+_ANSWER_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error)"\s*:')
+_REQUEST_START = re.compile(rb'\s*\{(?:[^{}]*,)?\s*"(?:method|params)"\s*:')
 _SURROGATE_ESCAPE = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..))", re.IGNORECASE)
 
 
@@ -52,6 +58,18 @@ def mended(text: bytes) -> bytes:
     if b"\\ud" not in valid and b"\\uD" not in valid:
         return valid
     return _SURROGATE_ESCAPE.sub(lambda found: rb"\ufffd" if found["half"] else found[0], valid)
+
+
+def _answer_behind_banner(line: bytes) -> int:
+    """Where the first answer starts, on a line that a banner left unfinished; else 0."""
+    found = None if _OBJECT_START.match(line) else _ANSWER_START.search(line)
+    return found.start() if found else 0
+
+
+def _looks_like_an_answer(line: bytes) -> bool:
+    """Debug output can hold an "id" too, and a server numbers its own requests as it likes."""
+    start, end = line[:_EDGE], line[-_EDGE:]
+    return start.lstrip().startswith(b"{") and b'"jsonrpc"' in start + end and not _REQUEST_START.match(start)
 
 
 @dataclass
@@ -90,6 +108,7 @@ class LinePeer:
         self._on_noise = on_noise
         self._line = bytearray()
         self._overlong = False
+        self._has_answered = False
         self._ids = count(1)
         self._asked: dict[RequestId, asyncio.Future[Object]] = {}
         self._answering: dict[RequestId, asyncio.Task[None]] = {}
@@ -166,7 +185,11 @@ class LinePeer:
                 self._reject(
                     end, INVALID_REQUEST, f"The message is longer than {LONGEST_MESSAGE >> 20} MiB.", too_large=True
                 )
-            elif end and not end.isspace():
+            elif not end or end.isspace():
+                continue
+            elif self._on_noise and b"{" not in end:
+                self._on_noise(end[:_LONGEST_NOISE])
+            else:
                 self._read(end)
         self._hold(rest)
 
@@ -177,6 +200,9 @@ class LinePeer:
             self._line = self._line[:_EDGE] + self._line[-_EDGE:]
 
     def _read(self, line: bytes) -> None:
+        if self._on_noise and not self._has_answered and (start := _answer_behind_banner(line)):
+            self._on_noise(line[: min(start, _LONGEST_NOISE)])
+            line = line[start:]
         try:
             message = from_json(line.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=self._on_noise is not None)
         except ValueError as error:
@@ -186,7 +212,7 @@ class LinePeer:
                     message = from_json(mended(line))
             if message is None:
                 too_deep = "recursion limit" in str(error)
-                why = "is nested more than 200 deep" if too_deep else f"is not valid JSON: {error}"
+                why = f"is nested more than {DEEPEST_MESSAGE} deep" if too_deep else f"is not valid JSON: {error}"
                 return self._reject(line, PARSE_ERROR, f"The message {why}.", too_large=too_deep)
         match message:
             case {"method": str(method), "jsonrpc": "2.0"} if isinstance(message.get("params"), dict | None):
@@ -194,7 +220,8 @@ class LinePeer:
                     return self._notified(method, message.get("params"))
                 if (request_id := as_request_id(message["id"])) is not None:
                     return self._requested(request_id, method, message.get("params"))
-            case {"id": answered} if "method" not in message and ("result" in message or "error" in message):
+            # A line of a server's JSON log may well hold an "id" and an "error" too.
+            case {"id": answered, "jsonrpc": _} if "method" not in message and message.keys() & {"result", "error"}:
                 return self._answered(as_request_id(answered), message)
         return self._reject(line, INVALID_REQUEST, "The message is not a JSON-RPC 2.0 request.")
 
@@ -209,10 +236,8 @@ class LinePeer:
                 error["data"] = Refusal("input_too_large", reason).envelope(None)
             self._tasks.start(self._send({"jsonrpc": "2.0", "id": request_id, "error": error}))
             return
-        self._on_noise(line[:2000])
-        # A server's debug output may well hold an "id" too.
-        is_answer = line.lstrip().startswith(b"{") and b'"jsonrpc"' in line[:_EDGE] + line[-_EDGE:]
-        if is_answer and (answer := self._awaited(request_id)):
+        self._on_noise(line[:_LONGEST_NOISE])
+        if _looks_like_an_answer(line) and (answer := self._awaited(request_id)):
             answer.set_exception(Unreadable(code, reason))
 
     def _awaited(self, request_id: RequestId | None) -> asyncio.Future[Object] | None:
@@ -222,6 +247,7 @@ class LinePeer:
     def _answered(self, request_id: RequestId | None, message: Object) -> None:
         if (answer := self._awaited(request_id)) is None:
             return
+        self._has_answered = True
         match message:
             case {"error": {"code": int(code), "message": str(text)} as error}:
                 answer.set_exception(MCPError(code, text, error.get("data")))

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 import jsonschema_rs
+from pydantic_core import from_json
 
 from catalog.arguments import ArgumentSchema, dotted
 from catalog.values import Object
@@ -62,9 +63,9 @@ def _fix(arguments: Object, path: Path) -> str | None:
     if not isinstance(value, str):
         return None
     try:
-        parsed = json.loads(value, parse_float=_exact_float, parse_constant=_exact_float, object_pairs_hook=_distinct)
-        json.dumps(parsed, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
+        from_json(value, allow_inf_nan=False)  # What a message may not hold, a string may not smuggle in.
+        parsed = json.loads(value, parse_float=_exact_float, object_pairs_hook=_distinct)
+    except (ValueError, ArithmeticError):
         return None
     if isinstance(parsed, str):
         return None
@@ -73,7 +74,7 @@ def _fix(arguments: Object, path: Path) -> str | None:
 
 
 def _exact_float(text: str) -> float:
-    if not Decimal(text).is_finite() or Decimal(repr(float(text))) != Decimal(text):
+    if Decimal(repr(float(text))) != Decimal(text):
         raise ValueError("digits would be lost")
     return float(text)
 

@@ -2,10 +2,10 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from subprocess import PIPE
-from typing import Any
 
 import anyio
 from anyio.abc import ByteReceiveStream, Process
@@ -23,18 +23,39 @@ from broker.wire import LinePeer
 GRACE_AFTER_END_OF_INPUT = 0.7
 GRACE_AFTER_SIGTERM = 0.7
 _EXIT_POLL = 0.2
+# After logging a server's output, its pipe rests this many times as long, so that a flood slows no other server.
+_REST_AFTER_LOGGING = 9
 
 
 @asynccontextmanager
 async def open_process(settings: ServerSettings, log: ServerLog) -> AsyncIterator[Channel]:
-    process = await _spawn(settings)
+    # A start that is cancelled half-way would end the launcher alone, and leave its children.
+    spawning, pumps = asyncio.ensure_future(_spawn(settings)), Background()
+    try:
+        yield _attach(await asyncio.shield(spawning), log, pumps)
+    finally:
+        await _to_the_end(_end(spawning, pumps, log))
+
+
+def _attach(process: Process, log: ServerLog, pumps: Background) -> Channel:
     assert process.stdin and process.stdout and process.stderr
-    peer = LinePeer(process.stdin.send, on_noise=lambda line: log.write(f"stdout: {line.decode(errors='replace')}"))
-    pumps = Background()
+    noise: list[bytes] = []
+    peer = LinePeer(process.stdin.send, on_noise=noise.append)
+
+    def feed_output(chunk: bytes) -> bool:
+        peer.feed(chunk)
+        if noisy := bool(noise):
+            log.write((b"stdout: " + b"\nstdout: ".join(noise)).decode(errors="replace"))
+            noise.clear()
+        return noisy
+
+    def feed_errors(chunk: bytes) -> bool:
+        log.feed(chunk)
+        return True
 
     async def read_output(output: ByteReceiveStream) -> None:
         try:
-            await _pump(output, peer.feed)
+            await _pump(output, feed_output)
             await _exited(process, within=0.2)
         finally:
             peer.close()
@@ -46,17 +67,22 @@ async def open_process(settings: ServerSettings, log: ServerLog) -> AsyncIterato
         await asyncio.sleep(_EXIT_POLL)
         peer.close()
 
-    for work in (read_output(process.stdout), _pump(process.stderr, log.feed), notice_exit()):
+    for work in (read_output(process.stdout), _pump(process.stderr, feed_errors), notice_exit()):
         pumps.start(work)
-    try:
-        yield Channel(peer, "pipe", diagnose_pipe, lambda: _exit_status(process))
-    finally:
-        ending = asyncio.ensure_future(_end(process, pumps))
+    return Channel(peer, "pipe", diagnose_pipe, lambda: _exit_status(process))
+
+
+async def _to_the_end(work: Coroutine[None, None, None]) -> None:
+    """However often the caller is cancelled, it is so only once the work is done."""
+    task, cancelled = asyncio.ensure_future(work), None
+    while not task.done():
         try:
-            await asyncio.shield(ending)
-        finally:
-            await ending
-            log.flush()
+            await asyncio.wait([task])
+        except asyncio.CancelledError as cancellation:
+            cancelled = cancellation
+    task.result()
+    if cancelled:
+        raise cancelled
 
 
 async def _spawn(settings: ServerSettings) -> Process:
@@ -77,10 +103,13 @@ async def _spawn(settings: ServerSettings) -> Process:
         raise Unreachable(f"`{settings.command}` cannot be started: {error}") from None
 
 
-async def _pump(stream: ByteReceiveStream, feed: Callable[[bytes], Any]) -> None:
+async def _pump(stream: ByteReceiveStream, feed: Callable[[bytes], bool]) -> None:
+    """`feed` says whether it logged anything."""
     with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError, OSError):
         async for chunk in stream:
-            feed(chunk)
+            started = time.thread_time()
+            if feed(chunk):
+                await asyncio.sleep(_REST_AFTER_LOGGING * (time.thread_time() - started))
 
 
 def _exit_status(process: Process) -> str | None:
@@ -93,7 +122,11 @@ async def _exited(process: Process, within: float) -> None:
             await asyncio.sleep(0.01)
 
 
-async def _end(process: Process, pumps: Background) -> None:
+async def _end(spawning: Awaitable[Process], pumps: Background, log: ServerLog) -> None:
+    try:
+        process = await spawning
+    except Unreachable:
+        return
     assert process.stdin
     with suppress(OSError, anyio.BrokenResourceError):
         await process.stdin.aclose()
@@ -104,5 +137,6 @@ async def _end(process: Process, pumps: Background) -> None:
     else:
         await terminate_posix_process_tree(process, GRACE_AFTER_SIGTERM)
     await pumps.stop()
+    log.flush()
     with anyio.move_on_after(1), suppress(OSError):
         await process.aclose()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mcp_types.methods import validate_server_result
+from mcp_types.methods import serialize_server_result
 from mcp_types.version import is_version_at_least
 from pydantic import ValidationError
 
@@ -15,8 +15,10 @@ _ESSENTIAL = frozenset({"type", "text", "data", "blob", "mimeType", "uri", "name
 
 
 def fit(method: str, result: Object, version: str) -> Object:
-    if "messages" in result:
+    if method == "prompts/get" and "messages" in result:
         messages = [message | {"content": _fit_block(message["content"], version)} for message in result["messages"]]
+        if not _survives("messages", method, version, {"resultType": "complete"} | result | {"messages": messages}):
+            messages = [message | {"content": _bare(message["content"])} for message in messages]
         return result | {"messages": messages}
     if method != "tools/call" or "content" not in result:
         return result
@@ -28,13 +30,19 @@ def fit(method: str, result: Object, version: str) -> Object:
             if text := structured_as_text(result):
                 fitted["content"].append(text_block(text))
             del fitted["structuredContent"]
-    if any(block.keys() != {"type", "text"} for block in fitted["content"]):
-        try:
-            validate_server_result(method, version, fitted)
-        except ValidationError:
-            # A malformed annotation must not cost the model the result of something that has happened.
-            fitted["content"] = [_bare(block) for block in fitted["content"]]
+    plain = all(block.keys() == {"type", "text"} for block in fitted["content"])
+    if not plain and not _survives("content", method, version, fitted):
+        # A malformed annotation must not cost the model the result of something that has happened.
+        fitted["content"] = [_bare(block) for block in fitted["content"]]
     return fitted
+
+
+def _survives(member: str, method: str, version: str, result: Object) -> bool:
+    """In the stateless era the SDK takes a malformed result for an `input_required` one, and empties it."""
+    try:
+        return member in serialize_server_result(method, version, result)
+    except ValidationError:
+        return False
 
 
 def _fit_block(block: Object, version: str) -> Object:

@@ -8,11 +8,13 @@ It uses no MCP library, so it starts at once and can misbehave. FOLDER/spec.json
     tools      definitions, each with an optional "script": one step for each call, the last for all later ones
     methods    method -> result, for anything else
     start      a step to take before reading any input
+    plain      over HTTP, answer with a JSON body instead of an event stream
 
-A step may hold, in the order in which they act: stderr, stdout (text to print), progress (how many, `every` seconds
-apart), ask (method and params of a request to the client), sleep, effect (false: the call has none), gate (wait until
-FOLDER/<gate> exists), notify (a list of messages), and then one of exit, hang, raw (a line, with ID for the id),
-error, result, text or json. Without any of these last ones, the answer is the arguments as JSON.
+A step may hold, in the order in which they act: stderr, padding (so many blank lines of 1 MiB), stdout (text to print),
+progress (how many, `every` seconds apart), ask (method and params of a request to the client), sleep, effect (false:
+the call has none), gate (wait until FOLDER/<gate> exists), notify (a list of messages), and then one of exit, hang, raw
+(a line, with ID for the id), error, result, text or json. Without any of these last ones, the answer is the arguments
+as JSON.
 """
 
 import json
@@ -61,6 +63,8 @@ def act(step, request, send):
     params = request.get("params", {})
     sys.stderr.write(step.get("stderr", "") * step.get("times", 1))
     sys.stderr.flush()
+    for _ in range(step.get("padding", 0)):
+        send(b" " * (1024 * 1024 - 1) + b"\n")
     if "stdout" in step:
         send(step["stdout"].encode())
     for done in range(step.get("progress", 0)):
@@ -159,11 +163,18 @@ class Http(BaseHTTPRequestHandler):
         if status := spec().get("statuses", {}).get(message.get("method")):
             return self.send_error(status)
         self.send_response(200 if "method" in message and "id" in message else 202)
+        if spec().get("plain"):
+            return self.answer_plainly(message)
         self.send_header("content-type", "text/event-stream")
         if message.get("method") == "initialize":
             self.send_header("mcp-session-id", self.session)
         self.end_headers()
         return handle(message, lambda each: self.wfile.write(b"event: message\ndata: " + encoded(each) + b"\n\n"))
+
+    def answer_plainly(self, message):
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        handle(message, lambda each: self.wfile.write(encoded(each)))
 
     def do_GET(self):
         self.send_error(405)
