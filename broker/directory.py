@@ -157,5 +157,8 @@ class Directory:
             each.name == server for each in self.offering(RESOURCES)
         ):
             return block
+        # An unlisted URI is that of the first server to link to it. A web address means the same whoever does.
+        if self.session.links.get(uri, server) != server and not uri.startswith(("http://", "https://")):
+            return block | {"uri": uri if self._claimants(uri) == [server] else _qualified(server, uri)}
         self.session.saw_link(uri, server)
         return block | {"uri": self.public_uri(server, uri)}

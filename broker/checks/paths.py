@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -14,8 +15,10 @@ from broker.errors import Refusal
 # ruff: noqa: PTH111, PTH117, PTH118 - This runs for every string of every call, and pathlib is several times slower.
 
 _LONGEST_PATH = 4096
-# A bare word such as "state" is taken for a path only where the field's name says that it is one.
-_PATH_FIELD = re.compile(r"path|file|dir|folder|source|src|dest|target|cwd", re.IGNORECASE)
+# Words such as "state" or "state/province" are taken for a path only where the field's name says that they are one.
+_PATH_FIELD = re.compile(
+    r"path|(?<!pro)file|dir(?!ect(?!or(?:y|ies)))|folder|(?<!re)source|src|dest|target|cwd", re.IGNORECASE
+)
 _FILE_URI = re.compile(r"^file:(?://(?:localhost)?)?(?:/(?=[A-Za-z]:))?", re.IGNORECASE)
 
 
@@ -25,12 +28,14 @@ def guard(decision: Decision) -> None:
     named = set(_paths(decision.arguments, False))
     if not named:
         return
-    absolute = [path for path in named if os.path.isabs(path)]
+    absolute = [path for path, _ in named if os.path.isabs(path)]
     candidates = list(absolute)
     if server.command:
         # A server may start a relative path at its own folder, one that it was given, or one that the call names.
-        bases = [*_folders(str(server.cwd), server.args), *filter(os.path.isdir, absolute[:10])]
-        candidates += [os.path.join(base, path) for path in named.difference(absolute) for base in bases]
+        roots = map(str, server.roots) if isinstance(server.roots, tuple) else ()
+        bases = [*_folders(str(server.cwd), server.args), *roots, *filter(os.path.isdir, absolute[:10])]
+        joined = ((os.path.join(base, path), sure) for path, sure in named if not os.path.isabs(path) for base in bases)
+        candidates += [path for path, sure in joined if sure or os.path.lexists(os.path.normpath(path))]
     guarded = {_comparable(os.path.realpath(path)) for path in (settings.state_dir, *settings.guarded_files)}
     for candidate in candidates:
         for reading in {candidate, os.path.normpath(candidate)}:
@@ -39,7 +44,8 @@ def guard(decision: Decision) -> None:
                 raise Refusal("policy_denied", "An argument is a path to Toolkeeper's own config or state.")
 
 
-def _paths(value: Any, in_path_field: bool) -> Iterator[str]:
+def _paths(value: Any, in_path_field: bool) -> Iterator[tuple[str, bool]]:
+    """Each text that may be a path, and whether it surely is one."""
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _paths(name, False)
@@ -47,13 +53,17 @@ def _paths(value: Any, in_path_field: bool) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from _paths(item, in_path_field)
-    elif isinstance(value, str) and len(value) <= _LONGEST_PATH and (in_path_field or "/" in value or os.sep in value):
+    elif isinstance(value, str) and (in_path_field or "/" in value or os.sep in value):
         # Servers trim quotes and spaces, and C libraries stop at a NUL.
         path = value.partition("\0")[0].strip().strip("'\"")
         if _FILE_URI.match(path):
             path = unquote(_FILE_URI.sub("", re.split("[?#]", path)[0])).partition("\0")[0]
-        if path and "\n" not in path:
-            yield os.path.expanduser(path)
+        path = os.path.expanduser(path)
+        if len(path) > _LONGEST_PATH:
+            # Too long for the system, but not for a server that tidies it first.
+            path = os.path.normpath(path)
+        if 0 < len(path) <= _LONGEST_PATH:
+            yield path, in_path_field or path.startswith(".")
 
 
 @lru_cache(maxsize=256)
@@ -63,4 +73,5 @@ def _folders(cwd: str, arguments: tuple[str, ...]) -> list[str]:
 
 
 def _comparable(path: str) -> str:
+    path = unicodedata.normalize("NFC", path)
     return os.path.join(path if sys.platform == "linux" else path.casefold(), "")

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
@@ -14,26 +15,40 @@ from catalog.values import Object, strings
 MASK = "[masked by Toolkeeper]"
 # Masking anything shorter would damage ordinary text more often than it would hide a secret.
 SHORTEST_SECRET = 6
+# Up to this many secrets are each searched for. More come from a `sensitive` column, and are looked up by their start.
+_FEW = 64
 _SECRET_NAME = re.compile(
     r"token|secret|passw|pwd$|credential|cookie|authorization|(?:^|[_-]|api)(?:key|pat|pass|auth)$", re.I
 )
+_ABOUT_TOKENS = re.compile(r"max.*tokens|tokenizer|token[_-]?(?:ur[il]|endpoint|limit|type|ttl)$", re.I)
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w+/=.-]{19,}")
-_PATH = re.compile(r"[/~]|\.+[/\\]|[A-Za-z]:[/\\]")
+# A key in base64 may start with a slash too.
+_PATH = re.compile(r"/(?!(?=.*\d)(?=.*[A-Z])[A-Za-z0-9+/]{31,}=*$)|(?:~|\.+|[A-Za-z]:)[/\\]")
+_EMBEDDED = re.compile(r"""(?:\bBearer |\bpassword=)([^\s"';&]+)""", re.I)
+_NAMED = re.compile(r"([\w.-]+)(?:=|: ?)(.+)", re.S)
 
 
 def configured_secrets(servers: Iterable[ServerSettings]) -> set[str]:
     """The values in `servers` that are credentials, by their name, their place or their look."""
     found: set[str] = set()
     for server in servers:
-        flags = [tuple(word.split("=", 1)) for word in server.args if "=" in word]
-        flags += [pair for pair in zip(server.args, server.args[1:], strict=False) if pair[0].startswith("-")]
-        for name, value in [*server.env.items(), *server.headers.items(), *server.variables.items(), *flags]:
-            if _SECRET_NAME.search(name) and not _PATH.match(value) and not value.startswith("-"):
+        named = [*server.env.items(), *server.headers.items(), *server.variables.items(), *_flags(server.args)]
+        for name, value in named:
+            if _SECRET_NAME.search(name) and not _ABOUT_TOKENS.search(name) and not _PATH.match(value):
                 found |= {value, re.sub(r"^(?:Bearer|Basic|token) ", "", value)}
         found.update(value for value in server.variables.values() if _RANDOM_LOOKING.fullmatch(value))
-        for value in (server.url or "", *server.args, *server.env.values()):
-            found.update(url_secrets(value))
+        for value in (server.url or "", *server.args, *(value for _, value in named)):
+            found.update(url_secrets(value), _EMBEDDED.findall(value))
     return {value for value in found if len(value) >= SHORTEST_SECRET and value.lower() not in ("enabled", "disabled")}
+
+
+def _flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The names and values in `--name value`, `name=value` and `--header "Name: value"`."""
+    for before, word in pairwise(("", *words)):
+        if before.startswith("-") and "=" not in before and not word.startswith("-"):
+            yield before, word
+        if (named := _NAMED.fullmatch(word)) and (word[named.end(1)] == "=" or before in ("--header", "-H")):
+            yield named[1], named[2]
 
 
 def url_secrets(text: str) -> Iterator[str]:
@@ -51,11 +66,15 @@ class Masker:
     def __init__(self, secrets: Iterable[str] = (), fields: Collection[str] = ()) -> None:
         self._secrets = frozenset(secrets)
         self._fields = frozenset(fields)
-        spellings = {form for each in self._secrets for form in (each, json.dumps(each)[1:-1], quote(each, safe=""))}
-        self._spellings = sorted(spellings, key=len, reverse=True)
+        self._spellings = {form for secret in self._secrets for form in _spellings(secret)}
+        self._longest_first = sorted(self._spellings, key=len, reverse=True)
+        self._lengths: dict[str, dict[int, None]] = {}
+        for spelling in self._longest_first:
+            self._lengths.setdefault(spelling[: len(self._longest_first[-1])], {})[len(spelling)] = None
         names = "|".join(re.escape(field) for field in sorted(fields))
         # The field in JSON text, where the rest of the text is not JSON.
-        self._member = re.compile(rf'("(?:{names})"\s*:\s*)(?:"(?:[^"\\]|\\.)*"|-?\d[\d.]*)') if fields else None
+        member = rf'("(?:{names})"\s*:\s*)(?:"(?:[^"\\]++|\\.)*+"|-?\d[\d.]*(?:[eE][+-]?\d+)?)'
+        self._member = re.compile(member) if fields else None
 
     def adding(self, secrets: Iterable[str]) -> "Masker":
         return Masker(self._secrets.union(secrets), self._fields)
@@ -72,11 +91,29 @@ class Masker:
         return self.for_call(self._fields, value_of(result)) if self._fields else self
 
     def text(self, text: str) -> str:
-        for spelling in self._spellings:
-            text = text.replace(spelling, MASK)
-        if self._member and any(f'"{field}"' in text for field in self._fields):
+        text = self._without_few(text) if len(self._spellings) <= _FEW else self._without_many(text)
+        # No closing quote: in JSON within JSON, a backslash comes first.
+        if self._member and any(f'"{field}' in text for field in self._fields):
             text = self._fields_in_text(text, self._member)
         return without_tokens(text, MASK)
+
+    def _without_few(self, text: str) -> str:
+        present = [re.escape(spelling) for spelling in self._longest_first if spelling in text]
+        # In one pass, and past any mask, since a mask must stay recognisable whatever the secrets are.
+        return re.sub("|".join([re.escape(MASK), *present]), MASK, text) if present else text
+
+    def _without_many(self, text: str) -> str:
+        start = len(self._longest_first[-1])
+        pieces = []
+        for part in text.split(MASK):
+            done = 0
+            for at in range(len(part) - start + 1):
+                for length in self._lengths.get(part[at : at + start], ()):
+                    if at >= done and part[at : at + length] in self._spellings:
+                        pieces.append(part[done:at])
+                        done = at + length
+            pieces.append(part[done:])
+        return MASK.join(pieces)
 
     def _fields_in_text(self, text: str, member: re.Pattern[str]) -> str:
         text = member.sub(rf'\1"{MASK}"', text)
@@ -95,6 +132,10 @@ class Masker:
         if isinstance(value, list | tuple):
             return [self.value(item) for item in value]
         return value
+
+
+def _spellings(secret: str) -> set[str]:
+    return {secret, json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1], quote(secret, safe="")}
 
 
 def _held(value: Any, fields: Collection[str]) -> Iterator[str]:
