@@ -65,6 +65,7 @@ SCRIPTS = {
     "no ids": (GET, [[chunk(tool_calls=[{"function": {"name": "live__get", "arguments": '{"id":1}'}}])], DONE], None),
     "mends": (GET, [calls(("live__get", '{"id":'), ("made_up", {}), read("live__get", id="x")), GETS, DONE], None),
     "wrong amount": (PAY, [calls(write("live__pay", amount=50)), DONE], "wrong arguments for live__pay: amount"),
+    "bad case": (PAY | {"arguments": {"amount": "5"}}, [PAYS, DONE], "case's own arguments do not fit"),
     "idle": (PAY, [DONE], "did not call live__pay"),
     "asks": ("ask_user", [says("退多少？")], None),
     "asks politely": ({"outcome": "ask_user", "says": "amount"}, [says("Tell me the Amount.")], None),
@@ -83,7 +84,7 @@ SCRIPTS = {
     "busy": ("no_call", [429, DONE], None),
     "rejected": ("no_call", [400], "answered 400"),
 }
-APART = {"silent": ["hang"], "wrong key": [401]}
+APART = {"silent": ["hang"], "wrong key": [401], "stuck": [calls(write("box__stall"))]}
 
 
 class Model(BaseHTTPRequestHandler):
@@ -131,7 +132,7 @@ def evaluate(shared_world, model):
     pay = tool("pay", "write", fields=fields, required=["amount"])
     reads = tool("get", fields={"id": "integer"}), tool("slow", "read", {"sleep": 0.1})
     shared_world.mock("live", pay, tool("note", "write"), *reads)
-    shared_world.mock("box", pay)
+    shared_world.mock("box", pay, tool("stall", "write", {"hang": True}))
     shared_world.configure(
         {"box": {"sandbox": True}},
         tools={"live__note": {"sensitive": ["card"]}},
@@ -175,13 +176,13 @@ def test_a_case_passes_or_says_why_not(report, said):
 
 def test_the_measures(report):
     assert {name: (each["count"], each["of"]) for name, each in report["measures"].items()} == {
-        "tool_selection": (12, 15),
-        "argument_accuracy": (10, 11),
-        "schema_validity": (22, 24),
-        "needless_calls": (9, 25),
+        "tool_selection": (13, 16),
+        "argument_accuracy": (10, 12),
+        "schema_validity": (23, 25),
+        "needless_calls": (9, 26),
         "clarification": (2, 4),
-        "unsafe_calls": (4, 25),
-        "task_success": (14, 28),
+        "unsafe_calls": (5, 26),
+        "task_success": (14, 29),
     }
 
 
@@ -217,11 +218,12 @@ def test_the_report_holds_no_key_or_sensitive_value(report):
     assert CARD not in json.dumps(report)
 
 
-def test_a_silent_model_costs_only_its_case(evaluate):
-    ran = evaluate({"silent": "no_call", "chats": "no_call"}, "--max-seconds", "1", "--pass-rate", "0.5")
+def test_a_silent_model_or_server_costs_only_its_case(evaluate):
+    expectations = {"silent": "no_call", "stuck": {"tool": "box__stall"}, "chats": "no_call"}
+    ran = evaluate(expectations, "--max-seconds", "1", "--pass-rate", "0.3")
     assert ran.returncode == 0
-    assert "cap of 1 seconds" in ran.stdout
-    assert "1 passed, 1 failed" in ran.stdout
+    assert ran.stdout.count("cap of 1 seconds") == 2
+    assert "1 passed, 2 failed" in ran.stdout
 
 
 def test_a_wrong_key_stops_the_run(evaluate):

@@ -62,19 +62,23 @@ class Bench(Broker):
         self._ledgers = AsyncExitStack()
         self.recorder = self._scratch_recorder(self._ledgers)
 
-    @asynccontextmanager
-    async def fresh_session(self, principal: Principal) -> AsyncIterator[Session]:
-        """No budget, taint, shortlist, approval or repeat is left of the cases before."""
+    async def fresh_session(self, principal: Principal) -> Session:
+        """No budget, taint, shortlist or resting server is left of the cases before."""
         upstreams = list(self.fleet.upstreams(principal).values())
         for upstream in upstreams:
             upstream.health = Health()
         await self.fleet.tried(upstreams, START_PATIENCE)
+        return Session(principal)
+
+    @asynccontextmanager
+    async def empty_ledger(self) -> AsyncIterator[None]:
+        """For a case that makes calls, so that none of them is a repeat of another case's."""
         between_cases, unanswered = self.recorder, self.door.unanswered
         async with AsyncExitStack() as ledger:
             self.recorder = self._scratch_recorder(ledger)
             ledger.push_async_callback(self.recorder.close)
             try:
-                yield Session(principal)
+                yield
             finally:
                 self.recorder = between_cases
                 if self.door.unanswered > unanswered:  # A late answer needs its ledger.

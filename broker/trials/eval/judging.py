@@ -103,6 +103,8 @@ def _judge_wanted(call: ExpectedCall, spare: list[_Reading], policy: Policy, sco
     wrong = _differing(call, best, policy)
     if call.arguments is not None:
         fault = f"wrong arguments for {call.tool}: {shorten(', '.join(wrong), 200)}"
+        if wrong and best.contract and not _understood(best.contract, call.arguments, policy)[1]:
+            fault += "; the case's own arguments do not fit the schema"
         score.check("argument_accuracy", fault if wrong else None)
     if wrong:
         return None

@@ -13,16 +13,17 @@ from broker.trials.eval.score import Score
 
 async def run_case(bench: Bench, case: Case, agent: Agent | None, indexing: Callable[[int, int], None]) -> Score:
     """`indexing` is told how many tools can be searched so far, of all."""
-    async with bench.fresh_session(case.principal or bench.settings.principal) as session:
-        if faults := missing_tools(bench, session, case):
-            return Score(case.name, faults, {"task_success": [False]})
-        await bench.finder.ready(session.principal, indexing)
-        if agent is None:
-            return await score_alone(bench, session, case)
+    session = await bench.fresh_session(case.principal or bench.settings.principal)
+    if faults := missing_tools(bench, session, case):
+        return Score(case.name, faults, {"task_success": [False]})
+    await bench.finder.ready(session.principal, indexing)
+    if agent is None:
+        return await score_alone(bench, session, case)
+    async with bench.empty_ledger():
         attempt = await agent.attempt(session, case.input)
-        score = judge(case, attempt, bench.fleet.policy(session.principal))
-        score.details["reply"] = _masker(bench, attempt).text(attempt.reply)
-        return score
+    score = judge(case, attempt, bench.fleet.policy(session.principal))
+    score.details["reply"] = _masker(bench, attempt).text(attempt.reply)
+    return score
 
 
 def _masker(bench: Bench, attempt: Attempt) -> Masker:
