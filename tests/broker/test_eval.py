@@ -122,3 +122,10 @@ def test_bad_options_are_exit_2(tmp_path, words, said):
     ran = CliRunner().invoke(main, ["eval", "cases.yaml", *words, "--config", str(tmp_path / "none.yaml")])
     assert ran.exit_code == 2
     assert said in ran.stderr
+
+
+@pytest.mark.xfail(strict=True, reason="server/cli/output.py lets stdout raise on what its encoding lacks")
+def test_a_chinese_name_prints_on_a_narrow_stdout(world):
+    world.configure().environment["PYTHONIOENCODING"] = "cp1252"
+    (path := world.folder / "cases.yaml").write_text("cases: [{input: 你好, expect: no_call}]", encoding="utf-8")
+    assert "1 skipped" in world.run("eval", str(path)).stdout
