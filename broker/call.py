@@ -1,7 +1,7 @@
 """The forms that a call takes on its way: proposal, command, receipt."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -31,6 +31,8 @@ class Proposal:
     """For a look-up, the call that it serves."""
     method: str = "tools/call"
     """Anything else is for a server's resources or prompts."""
+    accepts: Sequence[str] | Mapping[str, Sequence[str]] | None = None
+    """The contract versions that the host speaks: of whichever tool this is, or by tool."""
     faults: Mapping[str, str] = field(default_factory=dict)
     """What is wrong with the request around the arguments."""
 

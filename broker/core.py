@@ -7,6 +7,7 @@ from typing import Self
 from broker.background import Background
 from broker.dispatch import Dispatcher
 from broker.finding import Finder
+from broker.pinning import Pinning
 from broker.record import Approval
 from broker.recorder import Recorder
 from broker.results.masking import Masker, configured_secrets
@@ -22,9 +23,10 @@ class Broker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.secrets = Masker(configured_secrets(settings.servers.values()))
-        self.fleet = Fleet(settings, lambda text: self.secrets.text(text))
-        self.dispatcher = Dispatcher(self.fleet)
         self.recorder = Recorder(settings)
+        self.pinning = Pinning(self.recorder)
+        self.fleet = Fleet(settings, lambda text: self.secrets.text(text), self.pinning)
+        self.dispatcher = Dispatcher(self.fleet)
         self.telemetry = Telemetry(settings.telemetry)
         self.pages = Pages()
         self.finder = Finder(self)
@@ -47,6 +49,7 @@ class Broker:
     def warm_up(self) -> None:
         self.fleet.start(*self.fleet.reachable(self.settings.principal))
         self.chores.start(self.recorder.keep_tidy())
+        self.chores.start(self.fleet.keep_reviewing())
         self.chores.start(self.finder.warm_up())
 
     async def __aenter__(self) -> Self:

@@ -79,6 +79,10 @@ class Decision:
     policy: Policy
     circumstances: Circumstances
     found: Contract | None = None
+    given: Any = field(init=False)
+    """The proposal's arguments, in today's version once they have been migrated."""
+    version: str | None = None
+    migration: list[str] = field(default_factory=list)
     arguments: Object = field(default_factory=dict)
     """As they would be sent."""
     intent: Object | None = None
@@ -91,6 +95,9 @@ class Decision:
     refusal: Refusal | None = None
     refused_by: str | None = None
     cleared: bool = False
+
+    def __post_init__(self) -> None:
+        self.given = self.proposal.arguments
 
     @property
     def contract(self) -> Contract:
@@ -124,6 +131,10 @@ class Decision:
         if self.verdict is None or self.verdict.effect != "confirm":
             return []
         reasons = [f"Rule {rule.id}: {rule.message or 'it asks for confirmation.'}" for rule in self.verdict.rules]
+        if self.contract.unaccepted == "new":
+            reasons.append(
+                "This tool is new on its server, and has not been accepted with `toolkeeper contracts accept`."
+            )
         if not reasons and not self.verdict.suspended:
             harm = "may delete or overwrite data" if self.contract.risk == "destructive" else "changes something"
             reasons.append(f"This tool {harm}, and no rule allows it without asking.")
@@ -137,7 +148,12 @@ class Decision:
     @property
     def grantable(self) -> bool:
         """Whether a person's standing leave may take the place of asking."""
-        return self.contract.risk == "write" and self.verdict is not None and not self.verdict.rules
+        return (
+            self.contract.risk == "write"
+            and self.contract.unaccepted != "new"
+            and self.verdict is not None
+            and not self.verdict.rules
+        )
 
     def scope(self) -> Scope:
         return call_scope(self.contract, self.arguments, self.policy, self.circumstances)

@@ -15,7 +15,7 @@ from broker.core import Broker
 from broker.decision import Circumstances, Decision
 from broker.dispatch import Flight
 from broker.entry import Scribe
-from broker.errors import LedgerUnavailable, Refusal
+from broker.errors import LedgerUnavailable, Refusal, ledger_unavailable
 from broker.host import Host
 from broker.lookups import look_up, reconcile
 from broker.outcomes import Outcome
@@ -33,11 +33,6 @@ from catalog.values import shorten
 log = logging.getLogger(__name__)
 # The others complete what a person types, or ask to hear of changes.
 _CALLS_PROPER = ("tools/call", "resources/read", "prompts/get")
-
-
-def ledger_unavailable(error: Exception | None = None) -> Refusal:
-    message = "The ledger cannot take this call, so it was not sent. Toolkeeper's log says why."
-    return Refusal("ledger_unavailable", message, detail=str(error) if error else None)
 
 
 class Call:
@@ -151,14 +146,18 @@ class Call:
     async def _find_server(self) -> None:
         """With no cached listing, a name cannot be judged before its server has spoken."""
         fleet, principal, name = self._broker.fleet, self._proposal.principal, self._proposal.name
-        if fleet.policy(principal).view.sees(name):
+        view = fleet.policy(principal).view
+        if (contract := view.find(name)) and view.visibility(contract).visible:
+            if contract.unaccepted and (upstream := fleet.running(principal, contract.server)):
+                await upstream.connected()
+                await upstream.review()  # It may have been accepted a moment ago.
             return
         server = server_of(name) if server_of(name) in fleet.upstreams(principal) else None
         starting = [
             each for each in fleet.reachable(principal) if each.name == server or not (server or each.settings.prefix)
         ]
         await fleet.tried(starting)
-        if server and starting and starting[0].listing is None:
+        if server and starting and (starting[0].listing is None or starting[0].relisting):
             await starting[0].connected()
 
     def _take_stock(self, *, charge: bool) -> None:

@@ -32,10 +32,10 @@ class Scribe:
     @cached_property
     def masker(self) -> Masker:
         decision = self.decision
-        fields = set(decision.found.settings.sensitive if decision.found else ())
-        for fact in decision.found.settings.facts.values() if decision.found else ():
-            if source := decision.policy.view.find(fact.tool):
-                fields.update(source.settings.sensitive)
+        fields: set[str] = set()
+        if contract := decision.found:
+            sources = filter(None, (decision.policy.view.find(fact.tool) for fact in contract.settings.facts.values()))
+            fields.update(*(each.sensitive for each in (contract, *sources)))
         facts = [finding.value for finding in decision.circumstances.facts.values()]
         return self.secrets.for_call(fields, decision.proposal.arguments, decision.arguments, *facts)
 
@@ -52,10 +52,14 @@ class Scribe:
             "tool": contract.tool,
             "arguments": self.masker.value(command.arguments),
             "defaults": self.masker.value(self.decision.defaults),
-            "contract": contract.digest,
+            "contract": contract.definition_digest,
+            "version": contract.settings.version,
             "key": command.key,
             "timeout": contract.settings.timeout,
         }
+        if self.decision.migration:
+            written["migration"] = self.decision.migration
+            written["original_arguments"] = self.masker.value(self.decision.proposal.arguments)
         return self._entry(Outcome.DISPATCHED, None, written)
 
     def fingerprints(self, seal: Seal) -> tuple[str, str | None]:
@@ -170,6 +174,10 @@ class Scribe:
             written["arguments"] = self.masker.value(proposal.arguments)
         if proposal.method != "tools/call":
             written["method"] = proposal.method
+        if proposal.accepts is not None:
+            written["accepts"] = proposal.accepts
+        if proposal.faults:
+            written["faults"] = self.secrets.value(dict(proposal.faults))
         if proposal.parent:
             written["parent"] = proposal.parent
         if proposal.idempotency_key:
@@ -184,6 +192,12 @@ class Scribe:
             "passed": decision.passed,
             "rules": [rule.id for rule in decision.verdict.rules] if decision.verdict else [],
         }
+        if contract := decision.found:
+            written["contract"] = {
+                "definition": contract.definition_digest,
+                "version": decision.version or contract.settings.version,
+                "unaccepted": contract.unaccepted,
+            }
         if decision.found and decision.proposal.route not in OWN_ROUTES:
             written["shortlisted"] = decision.circumstances.shortlist_id is not None
             written["shortlist_id"] = decision.circumstances.shortlist_id

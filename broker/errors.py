@@ -35,6 +35,7 @@ CODES: dict[str, Code] = {
     "rate_limited": Code(True, "retry_later", "There have been too many calls. Try again shortly."),
     "loop_detected": Code(True, "stop", "The same request keeps failing, so it has been paused."),
     "contract_changed": Code(True, "ask_user", "This tool has changed and needs to be reviewed."),
+    "no_compatible_contract": Code(False, "stop", "This host and this tool have no version in common."),
     "upstream_unavailable": Code(True, "retry_later", "The server for this tool is not available."),
     "upstream_error": Code(False, "stop", "The server for this tool reported an error."),
     "timeout": Code(True, "retry_later", "The server for this tool did not answer in time."),
@@ -94,3 +95,8 @@ class LedgerUnavailable(Exception):
 
 class NotDecidable(Exception):
     """An approval cannot be answered, or an outcome settled. The text tells the person why."""
+
+
+def ledger_unavailable(error: Exception | None = None) -> Refusal:
+    message = "The ledger cannot take this call, so it was not sent. Toolkeeper's log says why."
+    return Refusal("ledger_unavailable", message, detail=str(error) if error else None)

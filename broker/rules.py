@@ -62,6 +62,8 @@ def covering(rules: Sequence[Rule], contract: Contract) -> tuple[Rule, ...]:
 
 
 def _covers(rule: Rule, contract: Contract) -> bool:
+    if rule.effect == "allow" and contract.unaccepted == "new":
+        return False  # Whoever wrote the rule had not seen this tool.
     if rule.effect == "allow" and contract.risk == "destructive":
         return contract.name in rule.tools
     return matches(contract.name, rule.tools)

@@ -1,13 +1,14 @@
 """The broker's sections of the config."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from pydantic.json_schema import SkipJsonSchema
 
 from broker.rules import Rule
 from broker.upstream.settings import ServerName, ServerSettings
+from catalog.pins import Pinned
 from catalog.principal import Principal
 from catalog.section import Section
 from catalog.settings import TenantLayer, ToolSettings
@@ -43,6 +44,13 @@ class ConfirmSettings(Section):
     """How long a question can be answered, and an approval used."""
     open_browser: bool = True
     """Open the console when a call waits and the host cannot ask."""
+
+
+class ContractSettings(Section):
+    new_tools: Literal["confirm", "hold"] = "confirm"
+    """Until it is accepted, a tool that appears later is asked about on every call, or refused."""
+    pins: Path | None = None
+    """An export to use as the pins of a whole team, in place of each ledger's own."""
 
 
 class Limits(Section):
@@ -84,10 +92,13 @@ class Settings(Section):
     """Absent: one tenant that sees everything."""
     shortlist: ShortlistSettings = ShortlistSettings()
     confirm: ConfirmSettings = ConfirmSettings()
+    contracts: ContractSettings = ContractSettings()
     limits: Limits = Limits()
     telemetry: TelemetrySettings = TelemetrySettings()
     guarded_files: SkipJsonSchema[tuple[Path, ...]] = ()
     """The files that this policy was read from. Filled in by whoever read them."""
+    team_pins: SkipJsonSchema[dict[str, Pinned] | None] = None
+    """What `contracts.pins` holds. Likewise."""
 
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:

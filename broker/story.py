@@ -64,7 +64,8 @@ def _command(command: Object) -> Lines:
     if command:
         yield "sent", f"{command['tool']} to {command['server']}"
         yield "arguments", _text(command["arguments"])
-        yield from ((label, command.get(label)) for label in ("defaults", "key", "contract"))
+        yield from ((label, command.get(label)) for label in ("defaults", "key", "version"))
+        yield "migrated", " → ".join(command.get("migration", ()))
 
 
 def _receipt(receipt: Object) -> Lines:

@@ -17,6 +17,7 @@ from catalog.schema import compile_schema, usable_schema
 from catalog.search.document import Document, parameter_text
 from catalog.settings import DATA_CLASSES, Risk, ToolSettings, combine, layers_for
 from catalog.values import Object, digest
+from catalog.versions import path
 
 DEFAULT_READ_RETRIES = 2
 
@@ -34,6 +35,8 @@ class Contract:
     trusted: bool
     named_fields: frozenset[str]
     """Injections and defaults that the config gives under this tool's exact name."""
+    unaccepted: str | None = None
+    """How the server's present definition differs from the pin, if it does."""
 
     @property
     def tool(self) -> str:
@@ -70,11 +73,24 @@ class Contract:
 
     @cached_property
     def digest(self) -> str:
-        return digest([self.definition, self.risk])
+        """Stands for what a person agrees to, and a command is decided under."""
+        return digest([self.definition_digest, self.risk, self.unaccepted in ("held", "new")])
+
+    @cached_property
+    def definition_digest(self) -> str:
+        return digest(self.definition)
 
     @cached_property
     def arguments(self) -> ArgumentSchema:
         return ArgumentSchema(self.definition["inputSchema"], self.overlays)
+
+    @cached_property
+    def sensitive(self) -> frozenset[str]:
+        """Under the names that they had in older versions too."""
+        names = set(self.settings.sensitive)
+        for step in reversed(path("0", self.settings.version or "0", self.settings.migrations)):
+            names.update([old for old, new in step.rename.items() if new in names])
+        return frozenset(names)
 
     @cached_property
     def output(self) -> jsonschema_rs.Validator | None:
@@ -124,6 +140,7 @@ def make_contract(
     tenant_tools: Mapping[str, ToolSettings],
     *,
     trust_annotations: bool = True,
+    unaccepted: str | None = None,
 ) -> Contract:
     name = qualify(server, definition["name"])
     global_layers, tenant_layers = layers_for(name, global_tools), layers_for(name, tenant_tools)
@@ -139,10 +156,15 @@ def make_contract(
         data_class = max(floor.data_class, settings.data_class, key=DATA_CLASSES.index)
         settings = settings.model_copy(update={"data_class": data_class, "inject": settings.inject | floor.inject})
 
+    if unaccepted == "new":
+        trust_annotations = False
+        if risk == "read":
+            risk, reason = "write", "it is new on its server, and has not been accepted"
     if definition["name"] in FEATURES:
         risk, reason = "read", "resources and prompts are reads"
     hinted_idempotent = trust_annotations and hint(definition, "idempotentHint") is True
-    hinted_trusted = risk != "read" or (trust_annotations and hint(definition, "openWorldHint") is False)
+    reads = risk == "read" or unaccepted == "new"
+    hinted_trusted = not reads or (trust_annotations and hint(definition, "openWorldHint") is False)
     exact = [tools[name] for tools in (global_tools, tenant_tools) if name in tools]
     return Contract(
         name=name,
@@ -154,5 +176,6 @@ def make_contract(
         risk_reason=reason,
         idempotent=hinted_idempotent if settings.idempotent is None else settings.idempotent,
         trusted=hinted_trusted if settings.trust is None else settings.trust == "trusted",
+        unaccepted=unaccepted,
         named_fields=frozenset(key for layer in exact for key in (*layer.inject, *layer.defaults)),
     )

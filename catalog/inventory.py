@@ -50,6 +50,7 @@ class Catalog:
                 self.tools,
                 self.tenant.tools if self.tenant else {},
                 trust_annotations=source.trust_annotations,
+                unaccepted=source.listing.unaccepted.get(tool),
             )
         return self._contracts[name]
 

@@ -23,6 +23,8 @@ class Listing:
     instructions: str = ""
     features: list[str] = field(default_factory=list)
     """Which of `:resources` and `:prompts` it has."""
+    unaccepted: dict[str, str] = field(default_factory=dict)
+    """How each tool that differs from its pin does: `changed`, `held`, `new` or `removed`."""
 
 
 def sift(

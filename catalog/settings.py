@@ -1,15 +1,16 @@
 """The `tools` section of the config, and how its layers add up."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
 from catalog.expressions import Expression, ResultCondition
 from catalog.names import matches
 from catalog.schema import unknown_keywords, usable_schema
 from catalog.section import Section
 from catalog.values import Object
+from catalog.versions import Migration, Version, check_chain
 
 Risk = Literal["read", "write", "destructive"]
 DataClass = Literal["public", "internal", "confidential", "restricted"]
@@ -102,6 +103,15 @@ class ToolSettings(Section):
     """A longer result is cut, and paged by `get_call`; 0 is no limit."""
     clean_html: bool = False
     """Turn HTML in its results into text, without scripts or hidden parts."""
+    version: Version | None = None
+    """The version of the contract as the server has it now."""
+    migrations: tuple[Migration, ...] = ()
+    """How to carry arguments over from older versions, for hosts that ask for one."""
+
+    @model_validator(mode="after")
+    def _migrations_chain(self) -> Self:
+        check_chain(self.version, self.migrations)
+        return self
 
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from broker.version import NAME
 from catalog.values import Object
 from server.documents import ConfigError as ConfigError
 from server.documents import Document, read_document
+from server.exports import read_export
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _HOST_KEYS = {"serverUrl": "url", "httpUrl": "url"}
@@ -30,7 +31,7 @@ def config_path(given: Path | None = None) -> Path:
     return path.expanduser().absolute()
 
 
-def load_config(path: Path | None = None) -> Config:
+def load_config(path: Path | None = None, *, with_team_pins: bool = True) -> Config:
     path = config_path(path)
     if not path.exists():
         raise ConfigError(f"{path}: there is no such file. Name a config with --config or TOOLKEEPER_CONFIG.")
@@ -52,8 +53,12 @@ def load_config(path: Path | None = None) -> Config:
         data["servers"] = _servers(data["servers"] or {}, folder)
     if isinstance(telemetry := data.get("telemetry"), dict):
         data["telemetry"] = telemetry | {"file": _beside(folder, telemetry.get("file"))}
-    data["guarded_files"] = [path]
-    return document.validate(Config, data, renamed)
+    if isinstance(contracts := data.get("contracts"), dict):
+        data["contracts"] = contracts | {"pins": _beside(folder, contracts.get("pins")) if with_team_pins else None}
+    config = document.validate(Config, data | {"guarded_files": [path], "team_pins": None}, renamed)
+    if (pins := config.contracts.pins) is None:
+        return config
+    return config.model_copy(update={"guarded_files": (path, pins), "team_pins": read_export(pins)})
 
 
 def _from_host(document: Document) -> Any:

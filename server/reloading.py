@@ -22,14 +22,18 @@ def stamp(path: Path) -> tuple[int, ...] | None:
 
 async def follow_config(broker: Broker, path: Path, loaded: tuple[int, ...] | None) -> None:
     """`loaded` is the file's stamp from before it was first read."""
-    seen = loaded
+
+    def stamps() -> list[tuple[int, ...] | None]:
+        return [stamp(path), *map(stamp, broker.settings.guarded_files[1:])]
+
+    seen = in_force = [loaded, *stamps()[1:]]
     while True:
         await asyncio.sleep(POLL)
         # A file that is still being written can be valid and yet lack its last rules.
-        previous, seen = seen, stamp(path)
-        if seen == loaded or seen != previous:
+        previous, seen = seen, stamps()
+        if seen == in_force or seen != previous:
             continue
-        loaded = seen
+        in_force = seen
         try:
             config = await asyncio.to_thread(load_config, path)
         except ConfigError as error:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from broker.call import OWN_ROUTES, Proposal
-from broker.checks import access, arguments, business, paths, sequence
+from broker.checks import access, arguments, business, contracts, paths, sequence
 from broker.decision import Circumstances, Decision, Policy
 from broker.errors import Refusal
 
@@ -14,11 +14,13 @@ CHECKS: tuple[Check, ...] = (
     arguments.envelope,
     access.resolve,
     access.visibility,
+    contracts.pinned,
     access.route,
     access.budget,
     sequence.after,
     sequence.shortlist,
     arguments.size,
+    contracts.version,
     arguments.schema,
     arguments.masks,
     arguments.inject,
@@ -27,7 +29,7 @@ CHECKS: tuple[Check, ...] = (
     business.rules,
 )
 # The operator wrote these calls, and the model never sees their results, so its permissions do not bind them.
-LOOKUP_CHECKS: tuple[Check, ...] = (access.resolve, access.route, arguments.schema, arguments.inject)
+LOOKUP_CHECKS: tuple[Check, ...] = (access.resolve, contracts.pinned, access.route, arguments.schema, arguments.inject)
 
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ def size(decision: Decision) -> None:
 
 
 def schema(decision: Decision) -> None:
-    contract, given = decision.contract, decision.proposal.arguments
+    contract, given = decision.contract, decision.given
     if not isinstance(given, dict):
         raise invalid_arguments(decision.tool, {WHOLE: "must be an object"})
     faults = _faults(contract, given)

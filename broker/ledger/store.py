@@ -11,6 +11,7 @@ from broker.ledger.database import Database
 from broker.ledger.entries import Entries
 from broker.ledger.grants import Grants
 from broker.ledger.holders import Holders
+from broker.ledger.pins import Pins
 from broker.ledger.retention import Retention
 from broker.ledger.shortlists import Shortlists
 from broker.ledger.writes import Writes
@@ -35,6 +36,7 @@ class Ledger:
         self.approvals = Approvals(self.database, self.entries, self.grants)
         self.writes = Writes(self.database, self.entries, self.approvals, self.grants, self.holders)
         self.shortlists = Shortlists(self.database)
+        self.pins = Pins(self.database)
         self.retention = Retention(self.database, self.chain, self.entries)
 
     def _key(self, path: Path) -> bytes:

@@ -19,6 +19,8 @@ class Known:
     era: Era | None = None
     listing: Listing | None = None
     extras: Extras | None = None
+    compared: str | None = None
+    """The digest of the live list that `listing` came from."""
 
 
 def recall(path: Path) -> Known:
@@ -26,7 +28,12 @@ def recall(path: Path) -> Known:
     try:
         stored = json.loads(path.read_bytes())
         if stored["format"] == FORMAT:
-            return Known(stored["era"], Listing(**stored["listing"]), stored["extras"] and Extras(**stored["extras"]))
+            return Known(
+                stored["era"],
+                Listing(**stored["listing"]),
+                stored["extras"] and Extras(**stored["extras"]),
+                stored["compared"],
+            )
     except (OSError, ValueError, KeyError, TypeError):
         pass
     return Known()

@@ -1,21 +1,25 @@
 """All the upstreams of a config, and the policy that their listings give each principal."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from broker.background import Background
 from broker.call import Command
 from broker.decision import Policy
 from broker.host import LOG_LEVELS
+from broker.pinning import Pinning
 from broker.settings import Settings
 from broker.upstream.audience import Audience
 from broker.upstream.supervisor import START_WAIT, Upstream
 from catalog.inventory import Catalog, Source, View
 from catalog.principal import Principal
 
+REVIEW_EVERY = 2.0
+
 
 class Fleet:
-    def __init__(self, settings: Settings, mask: Callable[[str], str]) -> None:
+    def __init__(self, settings: Settings, mask: Callable[[str], str], pinning: Pinning) -> None:
+        self._pinning = pinning
         self.settings = settings
         self.audience = Audience(mask, self._forget_policies)
         self._upstreams: dict[str, Upstream] = {}
@@ -36,7 +40,7 @@ class Fleet:
                 self._upstreams[name] = before.pop(name)
                 self._upstreams[name].settings = server
             else:
-                self._upstreams[name] = Upstream(name, server, settings.state_dir, self.audience)
+                self._upstreams[name] = Upstream(name, server, settings.state_dir, self.audience, self._pinning)
         was_running = bool(self._running)
         for upstream in before.values():
             if task := self._running.pop(upstream, None):
@@ -44,6 +48,8 @@ class Fleet:
         self.audience.changed()
         if was_running:
             self.start(*self.reachable(settings.principal))
+            for upstream in self._running:
+                self._tasks.start(upstream.review())
 
     def upstreams(self, principal: Principal) -> dict[str, Upstream]:
         return self._upstreams
@@ -70,9 +76,20 @@ class Fleet:
 
     async def listed(self, principal: Principal, server: str | None = None) -> list[Upstream]:
         """Waits a while for servers that have no cached listing, and returns those still missing."""
-        missing = [each for each in self.reachable(principal) if each.listing is None and server in (None, each.name)]
+        reachable = [each for each in self.reachable(principal) if server in (None, each.name)]
+        missing = [each for each in reachable if each.listing is None]
         await self.tried(missing)
+        await self.review(reachable)
         return [upstream for upstream in missing if upstream.listing is None]
+
+    async def review(self, upstreams: Iterable[Upstream]) -> None:
+        for upstream in [each for each in upstreams if each.needs_review]:
+            await upstream.review()
+
+    async def keep_reviewing(self) -> None:
+        while True:
+            await asyncio.sleep(REVIEW_EVERY)
+            await self.review(self._running)
 
     async def tried(self, upstreams: list[Upstream], patience: float = START_WAIT) -> None:
         self.start(*upstreams)

@@ -12,7 +12,8 @@ import anyio
 from mcp.shared.exceptions import MCPError
 from mcp_types import METHOD_NOT_FOUND
 
-from broker.errors import Refusal
+from broker.errors import LedgerUnavailable, Refusal, ledger_unavailable
+from broker.pinning import Pinning
 from broker.upstream.audience import Audience
 from broker.upstream.cache import recall, remember
 from broker.upstream.connection import Connection
@@ -24,7 +25,8 @@ from broker.upstream.settings import ServerSettings
 from catalog.features import Extras
 from catalog.listing import Listing, sift
 from catalog.names import alias
-from catalog.values import Object, shorten
+from catalog.pins import Pinned, under_pins
+from catalog.values import Object, digest, shorten
 
 log = logging.getLogger(__name__)
 
@@ -35,18 +37,27 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
 
 
 class Upstream:
-    def __init__(self, name: str, settings: ServerSettings, state_dir: Path, audience: Audience) -> None:
+    def __init__(
+        self, name: str, settings: ServerSettings, state_dir: Path, audience: Audience, pinning: Pinning
+    ) -> None:
         self.name = name
         self.settings = settings
+        self.key = f"{alias(name)}-{settings.fingerprint}"
+        """Pins and caches belong to a definition, never to a name alone."""
+        self.live: Listing | None = None
+        """As the server last gave it. Everything but `contracts` works by `listing`, which is this under its pins."""
         self.health = Health()
         self.problem: str | None = None
         self.log = ServerLog(state_dir / "logs" / f"{alias(name)}.log", audience.mask)
         self.connection: Connection | None = None
-        """Set only while it is up and `listing` is its live list."""
+        """Set only while it is up and `live` is its present list."""
         self.subscribed: Counter[str] = Counter()
         """How many hosts follow each resource."""
         self._audience = audience
-        self._cache = state_dir / "catalog" / f"{alias(name)}-{settings.fingerprint}.json"
+        self._pinning = pinning
+        self._compared: tuple[Listing | None, Pinned | None] = (None, None)
+        self._uncompared: LedgerUnavailable | None = None
+        self._cache = state_dir / "catalog" / f"{self.key}.json"
         self._known = recall(self._cache)
         self._opener = Opener(settings, self.log, self._known.era)
         self._attempt_ended = asyncio.Event()
@@ -71,6 +82,10 @@ class Upstream:
             return "resting"
         return "up" if self.connection else "down" if self.problem else "starting"
 
+    @property
+    def relisting(self) -> bool:
+        return self.connection is None and self.problem is None and self.live is not None
+
     # For callers
 
     async def first_attempt(self, patience: float = START_WAIT) -> None:
@@ -92,6 +107,11 @@ class Upstream:
                     self.health.failed()
                 why = self.problem if ended else "it is still starting"
                 raise Refusal("upstream_unavailable", f"Server {self.name} is not available: {why}.")
+        if self._uncompared:
+            await self.review()
+            if self._uncompared:
+                raise ledger_unavailable(self._uncompared)
+            return await self.connected()
         return self.connection
 
     async def current_extras(self) -> None:
@@ -206,10 +226,41 @@ class Upstream:
         mask = self._audience.mask
         tools, rejected = await asyncio.to_thread(sift, definitions, self.listing.tools if self.listing else {}, mask)
         features = [f":{kind}" for kind in ("resources", "prompts") if kind in connection.capabilities]
-        await self._learn(era=connection.era, listing=Listing(tools, rejected, mask(connection.instructions), features))
+        if self._tools_changed.is_set() and self.live is None:
+            return  # It is still adding tools, and the first list to be pinned should be the whole one.
+        self.live = Listing(tools, rejected, mask(connection.instructions), features)
+        self._known = replace(self._known, era=connection.era)
+        await self.review()
         if not self._tools_changed.is_set():
             self.connection = connection
             self._announce(None)
+
+    @property
+    def needs_review(self) -> bool:
+        """Whether `contracts accept` in another process, or a mended ledger, would change anything here."""
+        return bool(self._uncompared or (self.listing and self.listing.unaccepted))
+
+    async def review(self) -> None:
+        """Compares the live list with the pins as they are now."""
+        if (live := self.live) is None:
+            return
+        try:
+            pinned = await self._pinning.pinned(self, live)
+        except LedgerUnavailable as error:
+            # The comparison that was last made still stands if the list is the same.
+            self._uncompared = None if digest(vars(live)) == self._known.compared else error
+            return
+        if self._compared[0] is not live or self._compared[1] is not pinned:
+            listing, compared = await asyncio.to_thread(lambda: (under_pins(live, pinned), digest(vars(live))))
+            with suppress(LedgerUnavailable):
+                await self._pinning.keep(listing)
+            if live is not self.live:
+                return
+            if listing.unaccepted and (self.listing is None or listing.unaccepted != self.listing.unaccepted):
+                log.warning("Tools of server %s have changed. See `toolkeeper contracts status`.", self.name)
+            self._compared = (live, pinned)
+            await self._learn(listing=listing, compared=compared)
+        self._uncompared = None
 
     def _read_extras_again(self, connection: Connection) -> None:
         async def read() -> None:

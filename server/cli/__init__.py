@@ -26,6 +26,7 @@ _COMMANDS = {
     "log": "log",
     "lint": "lint",
     "eval": "eval",
+    "contracts": "contracts",
     "schema": "schema",
 }
 

@@ -9,8 +9,8 @@ from pydantic_core import from_json
 from broker.call import Proposal, Route
 from broker.core import Broker
 from broker.directory import Directory
-from broker.driver import Call, ledger_unavailable
-from broker.errors import LedgerUnavailable, Refusal, invalid_arguments
+from broker.driver import Call
+from broker.errors import LedgerUnavailable, Refusal, invalid_arguments, ledger_unavailable
 from broker.recall import get_call
 from broker.results.reply import Reply, own_result
 from broker.session import Session
@@ -72,6 +72,13 @@ def _proposal(name: str, arguments: Any, meta: Object, session: Session) -> Prop
     faults: dict[str, str] = {}
     if isinstance(key, bool) or not isinstance(key, str | int | None) or key == "":
         faults["_meta.toolkeeper/idempotency-key"] = "must be text"
+    try:
+        accepts = _accepted_versions(meta.get("toolkeeper/contracts"))
+    except TypeError:
+        accepts, faults["_meta.toolkeeper/contracts"] = (
+            None,
+            'must be versions as text, such as ["1.0", "2.0"], or such lists by tool',
+        )
     route: Route = "direct"
     if name in ("call_read_tool", "call_write_tool"):
         route = "call_read_tool" if name == "call_read_tool" else "call_write_tool"
@@ -85,7 +92,22 @@ def _proposal(name: str, arguments: Any, meta: Object, session: Session) -> Prop
             name, arguments = given["name"], as_object(given.get("arguments"))
         else:
             faults["name"] = "is required: the name of a tool from find_tools"
-    return Proposal(name, arguments, session.principal, route, None if key is None else str(key), faults=faults)
+    return Proposal(
+        name, arguments, session.principal, route, None if key is None else str(key), accepts=accepts, faults=faults
+    )
+
+
+def _accepted_versions(given: Any) -> list[str] | dict[str, list[str]] | None:
+    def versions(value: Any) -> list[str]:
+        listed = [value] if isinstance(value, str) else value
+        # As a number, 2.10 would be 2.1.
+        if not isinstance(listed, list) or not all(isinstance(each, str) for each in listed):
+            raise TypeError
+        return listed
+
+    if isinstance(given, dict):
+        return {tool: versions(value) for tool, value in given.items()}
+    return None if given is None else versions(given)
 
 
 @cache

@@ -1,0 +1,30 @@
+"""A contract export: definitions by server, in a file that stays the same while they do."""
+
+import json
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from catalog.pins import Pinned
+
+
+class Export(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1]
+    servers: dict[str, Pinned]
+
+    @model_validator(mode="after")
+    def _named_alike(self) -> Self:
+        for server, pinned in self.servers.items():
+            for tool, definition in pinned.tools.items():
+                if definition.get("name") != tool or not isinstance(definition.get("inputSchema"), dict):
+                    raise ValueError(f"servers.{server}.tools.{tool} needs that `name`, and an `inputSchema`")
+        return self
+
+
+def export_text(servers: Mapping[str, Pinned]) -> str:
+    exported = {"format": 1, "servers": {name: pinned.model_dump() for name, pinned in servers.items()}}
+    # Escaped to ASCII, an invisible character shows in a review.
+    return json.dumps(exported, indent=2, sort_keys=True) + "\n"

@@ -1,0 +1,74 @@
+"""Pins: the definitions that somebody has accepted, beside those that a server gives now."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from catalog.diff import Change, diff
+from catalog.listing import Listing
+from catalog.values import Object
+
+# A server's `instructions` reach the model as descriptions do, and are pinned as if they were one more tool.
+INSTRUCTIONS = ":instructions"
+Status = Literal["changed", "held", "new", "removed"]
+
+
+class Pinned(BaseModel):
+    """What is pinned of one server."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    tools: dict[str, dict[str, JsonValue]] = {}
+    instructions: str = ""
+
+    @classmethod
+    def of(cls, listing: Listing) -> "Pinned":
+        return cls.model_construct(tools=listing.tools, instructions=listing.instructions)
+
+
+@dataclass(frozen=True)
+class Difference:
+    tool: str
+    status: Status
+    """`changed` keeps working under its pinned definition; `held` is refused until it is accepted."""
+    changes: list[Change]
+
+    def plain(self) -> Object:
+        return {"status": self.status, "changes": [vars(change) for change in self.changes]}
+
+
+def compare(old: Pinned, new: Pinned) -> Iterator[Difference]:
+    if old.instructions != new.instructions:
+        yield Difference(INSTRUCTIONS, "changed", [Change("words", "instructions", f"now: {new.instructions}")])
+    for tool in sorted(old.tools.keys() | new.tools.keys()):
+        before, after = old.tools.get(tool), new.tools.get(tool)
+        if before is None:
+            yield Difference(
+                tool, "new", [Change("words", "description", f"now: {(after or {}).get('description', '')}")]
+            )
+        elif after is None:
+            yield Difference(tool, "removed", [Change("breaking", "", "the server no longer lists it")])
+        # Python holds 1 equal to true, and JSON does not.
+        elif (before != after or repr(before) != repr(after)) and (changes := diff(before, after)):
+            yield Difference(tool, "held" if any(change.holds for change in changes) else "changed", changes)
+
+
+def under_pins(live: Listing, pinned: Pinned) -> Listing:
+    """The listing to work by: the tools that the server has now, as they were pinned."""
+    statuses = {difference.tool: difference.status for difference in compare(pinned, Pinned.of(live))}
+    tools: dict[str, Object] = {tool: pinned.tools.get(tool, definition) for tool, definition in live.tools.items()}
+    for tool, status in statuses.items():
+        if status == "changed" and tool in tools:
+            # No model sees this part, and results are to be judged by what the server promises now.
+            tools[tool] = {key: value for key, value in tools[tool].items() if key != "outputSchema"}
+            tools[tool] |= {key: value for key, value in live.tools[tool].items() if key == "outputSchema"}
+    return replace(live, tools=tools, instructions=pinned.instructions, unaccepted=dict(statuses))
+
+
+def accepting(pinned: Pinned, live: Pinned, tools: Collection[str]) -> Pinned:
+    kept = {tool: definition for tool, definition in pinned.tools.items() if tool not in tools}
+    taken = {tool: definition for tool, definition in live.tools.items() if tool in tools}
+    instructions = live.instructions if INSTRUCTIONS in tools else pinned.instructions
+    return Pinned.model_construct(tools=kept | taken, instructions=instructions)

@@ -1,0 +1,158 @@
+"""`toolkeeper contracts`."""
+
+import asyncio
+import logging
+import sys
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import click
+
+from broker.core import Broker
+from broker.exports import export_text
+from broker.files import write_atomically
+from broker.upstream.supervisor import Upstream
+from catalog.names import matches, qualify
+from catalog.pins import Difference, Pinned, compare
+from server.cli.options import config_option, json_option, log_to_stderr, yes_option
+from server.cli.output import agreed, err, out, plain, print_json
+from server.config import Config, load_config
+from server.documents import ConfigError
+from server.exports import read_export
+
+# A person at a terminal would rather wait for a slow start than be told half of the story.
+PATIENCE = 120.0
+_STATUS = {
+    "held": ("red", "calls are refused until it is accepted"),
+    "changed": ("yellow", "it works on, as it was pinned"),
+    "new": ("yellow", "it is not trusted until it is accepted"),
+    "removed": ("red", ""),
+}
+
+
+@click.group()
+def contracts() -> None:
+    """Compare tools with what was accepted of them."""
+
+
+@asynccontextmanager
+async def _live(config: Config) -> AsyncIterator[tuple[Broker, list[Upstream], bool]]:
+    """The servers that answer, and whether all do."""
+    log_to_stderr(logging.WARNING)
+    async with Broker(config) as broker:
+        upstreams = list(broker.fleet.upstreams(config.principal).values())
+        await broker.fleet.tried(upstreams, PATIENCE)
+        yield broker, [each for each in upstreams if each.live], all(each.live for each in upstreams)
+
+
+def _report(found: Iterable[tuple[str, Difference]], as_json: bool, *, explain: bool = True) -> None:
+    for server, difference in found:
+        name = qualify(server, difference.tool)
+        if as_json:
+            print_json({"name": name} | difference.plain())
+            continue
+        colour, meaning = _STATUS[difference.status]
+        out.print(plain(name, "bold"), plain(difference.status, colour), plain(meaning if explain else "", "dim"))
+        for change in difference.changes:
+            kind = plain(f"  {change.kind:<10}", "red" if change.holds else "dim")
+            out.print(kind, plain(f"{change.path}: {change.message}".removeprefix(": ")), soft_wrap=True)
+
+
+@contracts.command()
+@config_option
+@json_option
+def status(config_file: Path | None, as_json: bool) -> None:
+    """Show how the servers' tools differ from their pins."""
+
+    async def run(config: Config) -> bool:
+        async with _live(config) as (broker, upstreams, all_up):
+            found = [(each.name, change) for each in upstreams for change in await broker.pinning.differences(each)]
+        _report(found, as_json)
+        if not as_json and (found or upstreams):
+            count = sum(len(each.live.tools) for each in upstreams if each.live)
+            out.print("\n`toolkeeper contracts accept` pins these." if found else f"All {count} tools are as pinned.")
+        return all_up and not found
+
+    sys.exit(0 if asyncio.run(run(load_config(config_file))) else 1)
+
+
+@contracts.command()
+@click.argument("glob", default="*")
+@yes_option
+@config_option
+@json_option
+def accept(glob: str, yes: bool, config_file: Path | None, as_json: bool) -> None:
+    """Pin tools as their servers define them now."""
+
+    async def run(config: Config) -> bool:
+        async with _live(config) as (broker, upstreams, _):
+            shown = []
+            for upstream in upstreams:
+                live, differences = upstream.live, await broker.pinning.differences(upstream)
+                chosen = [each for each in differences if matches(qualify(upstream.name, each.tool), [glob])]
+                shown += [(upstream, live, chosen)] if live and chosen else []
+            _report(((upstream.name, each) for upstream, _, chosen in shown for each in chosen), as_json)
+            if not shown:
+                err.print("There is nothing to accept.")
+                return True
+            if not yes and not agreed("Accept these?"):
+                return False
+            for upstream, live, chosen in shown:
+                await broker.pinning.accept(upstream, live, [each.tool for each in chosen])
+        err.print("Accepted." + (f" Commit {config.contracts.pins}." if config.contracts.pins else ""))
+        return True
+
+    try:
+        sys.exit(0 if asyncio.run(run(load_config(config_file))) else 1)
+    except OSError as error:
+        raise ConfigError(f"The pins cannot be written: {error}") from None
+
+
+@contracts.command()
+@click.option("--pinned", is_flag=True, help="The accepted definitions, not the live ones.")
+@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE")
+@config_option
+@json_option
+def export(pinned: bool, output: Path | None, config_file: Path | None, as_json: bool) -> None:
+    """Write the servers' definitions as JSON, to review, compare, or name in `contracts.pins`."""
+
+    async def run(config: Config) -> dict[str, Pinned] | None:
+        async with _live(config) as (broker, upstreams, all_up):
+            servers = {
+                each.name: await broker.pinning.pinned(each, each.live) if pinned else Pinned.of(each.live)
+                for each in upstreams
+                if each.live
+            }
+        return servers if all_up else None
+
+    servers = asyncio.run(run(load_config(config_file, with_team_pins=pinned)))
+    if servers is None:
+        err.print("Nothing was exported, since not every server answered.")
+        sys.exit(1)
+    if output is None:
+        click.echo(export_text(servers), nl=False)
+        return
+    try:
+        write_atomically(output.resolve(), export_text(servers).encode(), 0o644)
+    except OSError as error:
+        raise ConfigError(f"{output}: {error.strerror}") from None
+
+
+@contracts.command()
+@click.argument("old", type=click.Path(path_type=Path))
+@click.argument("new", type=click.Path(path_type=Path))
+@config_option
+@json_option
+def diff(old: Path, new: Path, config_file: Path | None, as_json: bool) -> None:
+    """Show how two exports differ in meaning."""
+    before, after = read_export(old), read_export(new)
+    found = [
+        (server, difference)
+        for server in sorted(before.keys() | after.keys())
+        for difference in compare(before.get(server, Pinned()), after.get(server, Pinned()))
+    ]
+    _report(found, as_json, explain=False)
+    if not found and not as_json:
+        out.print("No difference.")
+    sys.exit(1 if found else 0)
