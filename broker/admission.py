@@ -56,6 +56,7 @@ class Ask:
 @dataclass(frozen=True)
 class Wait:
     approval: Approval
+    is_new: bool = False
 
 
 @dataclass(frozen=True)

@@ -38,13 +38,17 @@ def trace_of(state: str) -> Object:
 
 
 def approval_required(approval: Approval) -> Refusal:
+    roles = " and ".join(approval.question.approver_roles)
+    by_somebody_else = f"This waits for a colleague with the role {roles} to approve {approval.approval_id}."
     return Refusal(
         "approval_required",
         "This call has not been sent: it waits for a person. Tell the user. When they have approved it, send the "
         "same call again, unchanged.",
         {
             "approval_id": approval.approval_id,
-            "message_for_user": f"To allow this, approve it in the Toolkeeper console, or run "
+            "message_for_user": by_somebody_else
+            if roles
+            else f"To allow this, approve it in the Toolkeeper console, or run "
             f"`toolkeeper approve {approval.approval_id}` in your own terminal.",
         },
     )
@@ -64,8 +68,10 @@ class Confirmation:
     async def ask(self, approval: Approval) -> Form | None:
         """Returns once the approval is no longer pending, or with a form that the host is to send back."""
         settings = self.broker.settings.confirm
-        if not (settings.elicit and "form" in elicitation_modes(self.host.capabilities)):
-            for announce in self.broker.announcers:
+        if approval.question.approver_roles or not (
+            settings.elicit and "form" in elicitation_modes(self.host.capabilities)
+        ):
+            for announce in () if approval.question.approver_roles else self.broker.announcers:
                 announce(approval)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._decided(approval), settings.wait)

@@ -1,6 +1,7 @@
 """The parts of a running broker, and their lifetime."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from typing import Self
 
@@ -13,6 +14,7 @@ from broker.recorder import Recorder
 from broker.results.masking import Masker, configured_secrets
 from broker.results.pages import Pages
 from broker.settings import Settings
+from broker.team import Team
 from broker.telemetry.spans import Telemetry
 from broker.upstream.fleet import Fleet
 
@@ -22,7 +24,7 @@ class Broker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.secrets = Masker(configured_secrets(settings.servers.values()))
+        self.secrets = Masker(configured_secrets(settings.every_server()))
         self.recorder = Recorder(settings)
         self.pinning = Pinning(self.recorder)
         self.fleet = Fleet(settings, lambda text: self.secrets.text(text), self.pinning)
@@ -30,6 +32,10 @@ class Broker:
         self.telemetry = Telemetry(settings.telemetry)
         self.pages = Pages()
         self.finder = Finder(self)
+        self.team: Team | None = None
+        """Set while it serves HTTP."""
+        self.in_flight: Counter[str | None] = Counter()
+        """Calls under way, by tenant."""
         self.calls = Background()
         self.chores = Background()
         self.announcers: list[Callable[[Approval], None]] = []
@@ -39,7 +45,7 @@ class Broker:
 
     def reconfigure(self, settings: Settings) -> None:
         # A server that is being replaced may still say its old secrets.
-        self.secrets = self.secrets.adding(configured_secrets(settings.servers.values()))
+        self.secrets = self.secrets.adding(configured_secrets(settings.every_server()))
         if settings.telemetry.file != self.settings.telemetry.file:
             self.chores.start(self.telemetry.close())
             self.telemetry = Telemetry(settings.telemetry)

@@ -28,7 +28,7 @@ class Policy:
     _rules: dict[str, tuple[Rule, ...]] = field(default_factory=dict)
 
     def server(self, name: str) -> ServerSettings:
-        return self.settings.servers[name]
+        return self.settings.servers_of(self.view.principal.tenant)[name]
 
     def rules(self, contract: Contract) -> tuple[Rule, ...]:
         if contract.name not in self._rules:
@@ -131,6 +131,8 @@ class Decision:
         if self.verdict is None or self.verdict.effect != "confirm":
             return []
         reasons = [f"Rule {rule.id}: {rule.message or 'it asks for confirmation.'}" for rule in self.verdict.rules]
+        if roles := self.approver_roles:
+            reasons.append(f"It needs a second person, with the role {' and '.join(roles)}.")
         if self.contract.unaccepted == "new":
             reasons.append(
                 "This tool is new on its server, and has not been accepted with `toolkeeper contracts accept`."
@@ -144,6 +146,10 @@ class Decision:
                 f"The model has read untrusted content from {taint.source}, which may have steered it.{waived}"
             )
         return reasons
+
+    @property
+    def approver_roles(self) -> list[str]:
+        return sorted({rule.approver_role for rule in self.verdict.rules if rule.approver_role}) if self.verdict else []
 
     @property
     def grantable(self) -> bool:

@@ -113,16 +113,16 @@ class Dispatcher:
             await asyncio.sleep(random.uniform(backoff / 2, backoff))
             retries += 1
         if attempt.timed_out or attempt.trouble not in (None, Trouble.ANSWERED, Trouble.UNREADABLE):
-            upstream.health.failed()
+            upstream.health[command.principal.tenant].failed()
         else:
-            upstream.health.answered()
+            upstream.health[command.principal.tenant].answered()
 
     async def _connection(self, command: Command) -> tuple[Upstream, Connection]:
         contract = command.contract
         upstream = self._fleet.running(command.principal, contract.server)
         if upstream is None:
             raise Refusal("upstream_unavailable", f"Server {contract.server} is no longer configured.")
-        connection = await upstream.connected()
+        connection = await upstream.connected(command.principal.tenant)
         # The server may have restarted, with other tools, since the command was decided.
         current = self._fleet.policy(command.principal).view.catalog.contract(contract.name)
         if current is not contract and (current is None or current.digest != contract.digest):

@@ -7,6 +7,7 @@ import asyncio
 import logging
 from dataclasses import replace
 
+from broker import webhook
 from broker.admission import Adopt, Ask, Claim, Recall, Reconcile, Refuse, Send, Wait, under_same_key
 from broker.call import Command, Proposal, Receipt, new_id
 from broker.checks import decide
@@ -27,6 +28,7 @@ from broker.results.delivery import delivered
 from broker.results.reply import Form, Reply
 from broker.session import Session, Turn
 from broker.telemetry.spans import Operation
+from catalog.contract import Contract
 from catalog.names import server_of
 from catalog.values import shorten
 
@@ -66,6 +68,7 @@ class Call:
             raise
         finally:
             self._session.budget.in_flight -= self._charged
+            self._broker.in_flight[self._proposal.principal.tenant] -= self._charged
         self._account_for(answer)
         return answer
 
@@ -97,7 +100,9 @@ class Call:
                     return await self._recall(call_id)
                 case Refuse(refusal):
                     raise refusal
-                case Wait(approval):
+                case Wait(approval, is_new):
+                    if is_new and (url := self._broker.settings.confirm.webhook):
+                        self._broker.chores.start(webhook.announce(url, approval))
                     self._adopt(Adopt(approval.call_id, approval.call_key, approval.approval_id))
                     if form := await self._confirmation.ask(approval):
                         return form
@@ -114,7 +119,7 @@ class Call:
             if not decision.refusal and (
                 upstream := self._broker.fleet.running(self._session.principal, decision.contract.server)
             ):
-                await upstream.connected()
+                await upstream.connected(self._proposal.principal.tenant)
             while True:
                 decision = await self._decide_on_facts(decision)
                 if decision.refusal:
@@ -149,7 +154,7 @@ class Call:
         view = fleet.policy(principal).view
         if (contract := view.find(name)) and view.visibility(contract).visible:
             if contract.unaccepted and (upstream := fleet.running(principal, contract.server)):
-                await upstream.connected()
+                await upstream.connected(self._proposal.principal.tenant)
                 await upstream.review()  # It may have been accepted a moment ago.
             return
         server = server_of(name) if server_of(name) in fleet.upstreams(principal) else None
@@ -158,20 +163,31 @@ class Call:
         ]
         await fleet.tried(starting)
         if server and starting and (starting[0].listing is None or starting[0].relisting):
-            await starting[0].connected()
+            await starting[0].connected(self._proposal.principal.tenant)
 
     def _take_stock(self, *, charge: bool) -> None:
         """Where the session stands with this tool."""
         session, broker = self._session, self._broker
         contract = broker.fleet.policy(self._proposal.principal).view.find(self._proposal.name)
-        over = session.budget.spend(self._proposal, contract, broker.settings.limits) if charge else None
-        self._charged = charge and over is None
+        over = self._spend(contract) if charge else None
         offered = session.shortlist.get(contract.name) if contract else None
         shortlist_id = offered.shortlist_id if offered else None
         if over or shortlist_id or session.succeeded:
             self._moment = replace(
                 self._moment, over_budget=over, shortlist_id=shortlist_id, succeeded=session.succeeded
             )
+
+    def _spend(self, contract: Contract | None) -> Refusal | None:
+        limits, tenant = self._broker.settings.limits, self._proposal.principal.tenant
+        if 0 < limits.tenant_calls_in_flight <= self._broker.in_flight[tenant]:
+            return Refusal.until(
+                "rate_limited", f"A tenant's limit is {limits.tenant_calls_in_flight} calls at once.", 1
+            )
+        if over := self._session.budget.spend(self._proposal, contract, limits):
+            return over
+        self._charged = True
+        self._broker.in_flight[tenant] += 1
+        return None
 
     def _decide(self) -> Decision:
         if self._moment.taint is not (taint := self._session.taint):
@@ -257,7 +273,7 @@ class Call:
 
         self._sent = True
         flight = Flight(command, self._session, self._host, self._operation, record)
-        return self._reply(command, record(await self._broker.dispatcher.send(flight)))
+        return await self._reply(command, record(await self._broker.dispatcher.send(flight)))
 
     async def _send_recorded(self, command: Command, entry: Entry, turn: Turn) -> Reply:
         def record(receipt: Receipt) -> Receipt:
@@ -274,13 +290,19 @@ class Call:
             log.exception("Handling the answer to %s failed", command.call_id)
             receipt = record(unanswered(command, "upstream_error", "sent an answer that could not be handled"))
         await self._recorder.caught_up()
-        return self._reply(command, receipt)
+        return await self._reply(command, receipt)
 
     # Answering
 
-    def _reply(self, command: Command, receipt: Receipt) -> Reply:
+    async def _reply(self, command: Command, receipt: Receipt) -> Reply:
         if receipt.result and command.contract.is_tool:
-            self._broker.pages.keep(command.call_id, receipt.result)
+            text = self._broker.pages.keep(command.call_id, receipt.result)
+            if (
+                (team := self._broker.team)
+                and command.contract.is_read
+                and 0 < command.contract.settings.max_result_chars < len(text)
+            ):
+                await team.keep_pages(command.principal, command.call_id, text)
         reply = Reply(
             command.call_id,
             command.contract.name,

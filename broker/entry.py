@@ -78,7 +78,9 @@ class Scribe:
         return Claim(
             entry=entry,
             key=command.key,
-            binding=seal.fingerprint("binding", [identity, contract.digest, command.scope.variables["args"]]),
+            binding=seal.fingerprint(
+                "binding", [identity, contract.digest, command.scope.variables["args"], decision.approver_roles]
+            ),
             question=self._question(command),
             tainted_at=taint.time if (taint := decision.circumstances.taint) else 0,
             expires_in=decision.policy.settings.confirm.expires,
@@ -94,6 +96,7 @@ class Scribe:
             reasons,
             self.masker.value(command.arguments),
             prompt=worded(template, self.masker.value(command.scope.variables["args"])) if template else None,
+            approver_roles=decision.approver_roles,
             grantable=contract.digest if reasons and decision.grantable else None,
         )
 

@@ -30,7 +30,7 @@ async def look_up(broker: Broker, proposal: Proposal, session: Session, operatio
     unreachable = None
     if upstream := broker.fleet.running(proposal.principal, server_of(proposal.name)):
         try:
-            await upstream.connected()
+            await upstream.connected(proposal.principal.tenant)
         except Refusal as refusal:
             unreachable = refusal
     decision = decide(proposal, broker.fleet.policy(proposal.principal), Circumstances(call_id, new_id("key")))

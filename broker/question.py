@@ -1,7 +1,7 @@
 """What a person is asked before a call is sent, and what counts as a yes."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from broker.inert import fenced, inert, inert_json
@@ -22,6 +22,8 @@ class Question:
     arguments: Object
     """As they will be sent, masked."""
     prompt: str | None = None
+    approver_roles: list[str] = field(default_factory=list)
+    """If there are any, only a second person who has them all can approve."""
     repeats: str | None = None
     """For a repeat, the outcome that the earlier call had when the person was asked."""
     grantable: str | None = None

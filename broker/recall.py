@@ -58,6 +58,8 @@ async def recorded_reply(broker: Broker, call_id: str, session: Session, operati
 async def get_call(broker: Broker, call_id: str, offset: int, session: Session, operation: Operation) -> Object:
     entry = await reconcile(broker, await _own_entry(broker, call_id, session), session, operation)
     text = broker.pages.text(call_id)
+    if text is None and broker.team:
+        text = await broker.team.collect(call_id)
     if text is None or "settled" in (entry.receipt or {}):
         text = _recorded_text(entry)
     if (entry.receipt or {}).get("trust") == "untrusted":

@@ -102,6 +102,7 @@ class Approval:
             "state": self.state,
             "reasons": self.question.reasons,
             "repeat_of": self.repeat_of,
+            "approver_roles": self.question.approver_roles,
             "decided_by": self.decided_by,
             "decided_in": self.decided_in,
         }
@@ -133,3 +134,13 @@ class Grant:
     def plain(self) -> Object:
         times = {"time": iso(self.created), "expires": iso(self.expires), "revoked": self.revoked and iso(self.revoked)}
         return {"grant_id": self.grant_id, "approval_id": self.approval_id, "tool": self.tool, **times}
+
+
+@dataclass(frozen=True)
+class Note:
+    key: str
+    topic: str
+    author: str
+    created: float
+    expires: float
+    value: str

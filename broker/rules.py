@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from broker.errors import Action, Refusal
 from catalog.contract import Contract
@@ -30,12 +30,20 @@ class Rule(Section):
     """What a denial tells the model to do."""
     message: str | None = None
     """What a denial or a question says."""
+    approver_role: str | None = Field(default=None, min_length=1)
+    """Makes a `confirm` need another person of the same tenant, who has this role."""
     even_if_tainted: bool = False
     """Lets an `allow` hold after the session has read untrusted content."""
 
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:
-        return ("tools", "when")
+        return ("tools", "when", "approver_role")
+
+    @model_validator(mode="after")
+    def _role_only_to_confirm(self) -> Self:
+        if self.approver_role and self.effect != "confirm":
+            raise ValueError("`approver_role` goes only with `effect: confirm`")
+        return self
 
 
 @dataclass(frozen=True)

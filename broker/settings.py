@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from pydantic.json_schema import SkipJsonSchema
 
 from broker.rules import Rule
@@ -28,6 +28,8 @@ Rules = Annotated[tuple[Rule, ...], AfterValidator(_distinct)]
 class Tenant(TenantLayer):
     rules: Rules = ()
     """Judged together with the global rules."""
+    servers: dict[ServerName, ServerSettings] = {}
+    """Laid over the global `servers`: this tenant's own addresses and credentials."""
 
 
 class LedgerSettings(Section):
@@ -44,6 +46,8 @@ class ConfirmSettings(Section):
     """How long a question can be answered, and an approval used."""
     open_browser: bool = True
     """Open the console when a call waits and the host cannot ask."""
+    webhook: str | None = Field(default=None, pattern="^https?://")
+    """Is sent a POST for each new question."""
 
 
 class ContractSettings(Section):
@@ -60,6 +64,8 @@ class Limits(Section):
     """Failures of one and the same call in any minute; 0 is no limit."""
     calls_in_flight: NonNegativeInt = 256
     """Calls of one session that are under way at once; 0 is no limit."""
+    tenant_calls_in_flight: NonNegativeInt = 512
+    """The same for all the sessions of one tenant, on one replica."""
     max_argument_bytes: NonNegativeInt = 8 * 1024 * 1024
     """The size of a call's arguments as JSON; 0 is no limit."""
 
@@ -103,6 +109,14 @@ class Settings(Section):
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:
         return ("tenants",)
+
+    def servers_of(self, tenant_name: str | None) -> dict[str, ServerSettings]:
+        tenant = self.tenant(tenant_name)
+        return self.servers | tenant.servers if tenant and tenant.servers else self.servers
+
+    def every_server(self) -> list[ServerSettings]:
+        layers = [self.servers, *(tenant.servers for tenant in (self.tenants or {}).values())]
+        return [server for layer in layers for server in layer.values()]
 
     def tenant(self, name: str | None) -> Tenant | None:
         """None for a missing or unlisted tenant, which sees nothing."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import platformdirs
 
+from broker.authority import OPERATOR
 from broker.settings import Settings
 from broker.upstream.settings import ServerSettings
 from broker.version import NAME
@@ -15,6 +16,7 @@ from catalog.values import Object
 from server.documents import ConfigError as ConfigError
 from server.documents import Document, read_document
 from server.exports import read_export
+from server.identity.settings import AuthSettings
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _HOST_KEYS = {"serverUrl": "url", "httpUrl": "url"}
@@ -23,6 +25,13 @@ _HOST_TRANSPORTS = {"streamable-http": "http", "streamableHttp": "http"}
 
 class Config(Settings):
     """A config file, checked."""
+
+    auth: AuthSettings | None = None
+    """Whose tokens `serve --http` accepts. Without it, that listens only on loopback."""
+
+    @classmethod
+    def _never_blank(cls) -> tuple[str, ...]:
+        return (*super()._never_blank(), "auth")
 
 
 def config_path(given: Path | None = None) -> Path:
@@ -47,7 +56,12 @@ def load_config(path: Path | None = None, *, with_team_pins: bool = True) -> Con
         data, renamed = {"servers": _from_host(document)}, {"servers": "mcpServers"}
 
     folder = path.parent
-    data["principal"] = data.get("principal") or {}
+    for section in ("ledger", "auth", "confirm"):
+        if section in data:
+            data[section] = _expanded(document, section)
+    data["principal"] = _principal(data.get("principal"), data.get("auth"))
+    if isinstance(tenants := data.get("tenants"), dict):
+        data["tenants"] = {name: _tenant(tenant, data.get("servers"), folder) for name, tenant in tenants.items()}
     data["state_dir"] = _beside(folder, data.get("state_dir") or platformdirs.user_state_dir(NAME, appauthor=False))
     if "servers" in data:
         data["servers"] = _servers(data["servers"] or {}, folder)
@@ -95,6 +109,46 @@ class _Expansion:
             return found[0]
         self.used[name] = value or default or ""
         return self.used[name]
+
+
+def _expanded(document: Document, section: str) -> Any:
+    expansion = _Expansion()
+    expanded = expansion.expand(document.data[section])
+    if expansion.unset:
+        raise ConfigError(document.fault([section], f"the variable {', '.join(expansion.unset)} is not set"))
+    return expanded
+
+
+def _principal(written: Any, auth: Any) -> Any:
+    """In a team's config, the command line acts as one of the issuer's people if it names one, else as the operator."""
+    if not isinstance(auth, dict) or not isinstance(written, dict | None):
+        return written or {}
+    return {"issuer": str(auth.get("issuer"))} | written if written else {"issuer": OPERATOR}
+
+
+def _tenant(tenant: Any, global_servers: Any, folder: Path) -> Any:
+    if not isinstance(tenant, dict) or not isinstance(own := tenant.get("servers"), dict):
+        return tenant
+    shared = global_servers if isinstance(global_servers, dict) else {}
+    return tenant | {
+        "servers": _servers({name: _laid_over(shared.get(name), each) for name, each in own.items()}, folder)
+    }
+
+
+def _laid_over(shared: Any, own: Any) -> Any:
+    if not isinstance(shared, dict) or not isinstance(own, dict):
+        return own
+    other_transport = ("command", "args") if "url" in own else ("url",) if "command" in own else ()
+    dropped = (*other_transport, "type") if other_transport and other_transport[0] in shared else ()
+    merged = {key: value for key, value in shared.items() if key not in dropped} | own
+    for key, spelling in (("env", str), ("headers", str.lower)):
+        if isinstance(shared.get(key), dict) and isinstance(own.get(key), dict):
+            replaced = set(map(spelling, own[key]))
+            merged[key] = {name: value for name, value in shared[key].items() if spelling(name) not in replaced} | own[
+                key
+            ]
+    # Trusting annotations would lower risks, which a tenant's layer may not do.
+    return merged | {"trust_annotations": False} if shared.get("trust_annotations") is False else merged
 
 
 def _servers(servers: Any, folder: Path) -> Any:

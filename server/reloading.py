@@ -9,7 +9,7 @@ from server.config import ConfigError, load_config
 
 log = logging.getLogger(__name__)
 POLL = 0.25
-_NEED_A_RESTART = ("state_dir",)
+_NEED_A_RESTART = ("state_dir", "auth")
 
 
 def stamp(path: Path) -> tuple[int, ...] | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from sqlalchemy import bindparam, insert, or_, select, update
 
 from broker.admission import declined, lapsed
+from broker.authority import may_approve, may_deny
 from broker.errors import NotDecidable, Refusal
 from broker.ledger.database import Database, Row
 from broker.ledger.entries import Entries
@@ -23,10 +24,6 @@ _OPEN = select(approvals).where(or_(*(approvals.c.state == state.value for state
 _OPEN_FOR = _OPEN.where(approvals.c.identity == bindparam("identity"), approvals.c.expires > bindparam("now"))
 _EXPIRED = _OPEN.where(approvals.c.expires <= bindparam("now"))
 _UPDATE = update(approvals).where(approvals.c.approval_id == bindparam("which"))
-
-
-def may_decide(person: Principal, approval: Approval) -> bool:
-    return person.key == approval.owner
 
 
 class Approvals:
@@ -51,13 +48,16 @@ class Approvals:
         """What waits for this person, oldest first."""
         now = time.time()
         found = map(_approval, self._database.rows(_OPEN.order_by(approvals.c.created)))
-        return [each for each in found if each.state_at(now) == ApprovalState.PENDING and may_decide(person, each)]
+        return [each for each in found if each.state_at(now) == ApprovalState.PENDING and may_deny(person, each)]
 
     def answerable(self, approval_id: str, person: Principal, *, approve: bool = True) -> Approval:
         """An approval that has been given, but not used, can still be denied."""
         approval = self.get(approval_id)
-        if approval is None or not may_decide(person, approval):
+        if approval is None or not may_deny(person, approval):
             raise NotDecidable(f"There is no approval {approval_id} for {person.id}.")
+        if approve and not may_approve(person, approval):
+            roles = " and ".join(approval.question.approver_roles)
+            raise NotDecidable(f"Approval {approval_id} needs somebody else of the same tenant, with the role {roles}.")
         state = approval.state_at(time.time())
         if state != ApprovalState.PENDING and (approve or state != ApprovalState.APPROVED):
             said = {"lapsed": "has expired", "spent": "was already approved and used"}.get(

@@ -11,6 +11,7 @@ from broker.ledger.database import Database
 from broker.ledger.entries import Entries
 from broker.ledger.grants import Grants
 from broker.ledger.holders import Holders
+from broker.ledger.notes import Notes
 from broker.ledger.pins import Pins
 from broker.ledger.retention import Retention
 from broker.ledger.shortlists import Shortlists
@@ -37,6 +38,7 @@ class Ledger:
         self.writes = Writes(self.database, self.entries, self.approvals, self.grants, self.holders)
         self.shortlists = Shortlists(self.database)
         self.pins = Pins(self.database)
+        self.notes = Notes(self.database)
         self.retention = Retention(self.database, self.chain, self.entries)
 
     def _key(self, path: Path) -> bytes:
@@ -58,6 +60,7 @@ class Ledger:
     def tidy(self) -> None:
         """Brings the record up to date with time, and with processes that died."""
         self.approvals.expire()
+        self.notes.expire()
         self.writes.release_orphans()
 
     def close(self) -> None:

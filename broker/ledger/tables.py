@@ -123,3 +123,24 @@ definitions = Table(
     Column("digest", Text, primary_key=True),
     Column("definition", Text, nullable=False),
 )
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("topic", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Column("value", Text, nullable=False),
+    Index("notes_by_topic", "topic", "created"),
+    Index("notes_by_expiry", "expires"),
+)
+
+# Each principal's sign-in to each upstream, encrypted.
+logins = Table(
+    "logins",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("sealed", Text, nullable=False),
+)

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from broker.admission import Ask, Claim, History, Recall, Refuse, Send, Step, Wait, after_closing, next_step
+from broker.authority import may_settle
 from broker.call import new_id
 from broker.errors import NotDecidable
 from broker.ledger.approvals import Approvals
@@ -41,7 +42,7 @@ class Writes:
                 case Send(spends=Approval() as approval):
                     self._replace_waiting(claim.entry, self._approvals.set_state(approval, ApprovalState.SPENT))
                 case Ask():
-                    return Wait(self._ask(claim, step, history.approval))
+                    return Wait(self._ask(claim, step, history.approval), is_new=True)
                 case Refuse() if history.approval and history.approval.state == ApprovalState.DENIED:
                     self._approvals.set_state(history.approval, ApprovalState.DECLINED)
             return step
@@ -129,7 +130,7 @@ class Writes:
 
     def resolve(self, call_id: str, outcome: Outcome, person: Principal) -> Entry:
         entry = self._entries.get(call_id)
-        if entry is None or entry.tenant != person.tenant:
+        if entry is None or not may_settle(person, entry):
             raise NotDecidable(f"There is no call {call_id}.")
         if settled := self.settle(call_id, outcome, {"by": "person", "principal": person.id}):
             return settled

@@ -16,11 +16,12 @@ class Pages:
         self._texts: OrderedDict[str, tuple[float, str]] = OrderedDict()
         self._characters = 0
 
-    def keep(self, call_id: str, result: Object) -> None:
+    def keep(self, call_id: str, result: Object) -> str:
         text = text_of(result)
         self._texts[call_id] = (time.monotonic(), text)
         self._characters += len(text)
         self._forget()
+        return text
 
     def text(self, call_id: str) -> str | None:
         self._forget()

@@ -10,11 +10,13 @@ from broker.host import LOG_LEVELS
 from broker.pinning import Pinning
 from broker.settings import Settings
 from broker.upstream.audience import Audience
+from broker.upstream.settings import ServerSettings
 from broker.upstream.supervisor import START_WAIT, Upstream
 from catalog.inventory import Catalog, Source, View
 from catalog.principal import Principal
 
 REVIEW_EVERY = 2.0
+MOST_POLICIES = 2000
 
 
 class Fleet:
@@ -22,28 +24,21 @@ class Fleet:
         self._pinning = pinning
         self.settings = settings
         self.audience = Audience(mask, self._forget_policies)
-        self._upstreams: dict[str, Upstream] = {}
+        self._pool: dict[tuple[str, str], Upstream] = {}
+        self._by_tenant: dict[str | None, dict[str, Upstream]] = {}
         self._running: dict[Upstream, asyncio.Task[None]] = {}
         self._tasks = Background()
         self._catalogs: dict[str | None, Catalog] = {}
         self._policies: dict[Principal, Policy] = {}
-        self.reconfigure(settings)
 
     def reconfigure(self, settings: Settings) -> None:
         """Servers whose definition is unchanged keep running. The others finish their calls first."""
-        self.settings, before = settings, self._upstreams
-        self._upstreams = {}
-        for name, server in settings.servers.items():
-            if server.disabled:
-                continue
-            if name in before and before[name].settings.is_started_as(server):
-                self._upstreams[name] = before.pop(name)
-                self._upstreams[name].settings = server
-            else:
-                self._upstreams[name] = Upstream(name, server, settings.state_dir, self.audience, self._pinning)
-        was_running = bool(self._running)
-        for upstream in before.values():
-            if task := self._running.pop(upstream, None):
+        self.settings, was_running = settings, bool(self._running)
+        self._by_tenant.clear()
+        tenants = (None, *(settings.tenants or ()))
+        wanted = {_identity(*server) for tenant in tenants for server in settings.servers_of(tenant).items()}
+        for identity in self._pool.keys() - wanted:
+            if task := self._running.pop(upstream := self._pool.pop(identity), None):
                 self._tasks.start(_retire(upstream, task))
         self.audience.changed()
         if was_running:
@@ -52,7 +47,24 @@ class Fleet:
                 self._tasks.start(upstream.review())
 
     def upstreams(self, principal: Principal) -> dict[str, Upstream]:
-        return self._upstreams
+        return self._of_tenant(principal.tenant)
+
+    def shared(self) -> list[Upstream]:
+        """Those that some tenant reaches by the global definition."""
+        layers = [tenant.servers for tenant in self.settings.tenants.values()] if self.settings.tenants else [{}]
+        return [each for name, each in self._of_tenant(None).items() if any(name not in layer for layer in layers)]
+
+    def _of_tenant(self, tenant: str | None) -> dict[str, Upstream]:
+        if tenant not in self._by_tenant:
+            servers = self.settings.servers_of(tenant).items()
+            self._by_tenant[tenant] = {name: self._upstream(name, each) for name, each in servers if not each.disabled}
+        return self._by_tenant[tenant]
+
+    def _upstream(self, name: str, server: ServerSettings) -> Upstream:
+        """Tenants share a connection exactly when they share the whole definition."""
+        if (identity := _identity(name, server)) not in self._pool:
+            self._pool[identity] = Upstream(name, server, self.settings.state_dir, self.audience, self._pinning)
+        return self._pool[identity]
 
     def reachable(self, principal: Principal) -> list[Upstream]:
         """The upstreams of which a principal's tenant may see something."""
@@ -113,6 +125,8 @@ class Fleet:
 
     def policy(self, principal: Principal) -> Policy:
         if principal not in self._policies:
+            if len(self._policies) >= MOST_POLICIES:
+                del self._policies[next(iter(self._policies))]
             self._policies[principal] = Policy(View(self._catalog(principal), principal), self.settings)
         return self._policies[principal]
 
@@ -134,6 +148,10 @@ class Fleet:
 
     async def stop(self) -> None:
         await self._tasks.stop()
+
+
+def _identity(name: str, server: ServerSettings) -> tuple[str, str]:
+    return name, server.model_dump_json()
 
 
 async def _retire(upstream: Upstream, supervisor: asyncio.Task[None]) -> None:

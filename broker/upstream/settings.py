@@ -72,9 +72,6 @@ class ServerSettings(Section):
             raise ValueError("`url` must start with http:// or https://")
         return self
 
-    def is_started_as(self, other: "ServerSettings") -> bool:
-        return all(getattr(self, key) == getattr(other, key) for key in ("fingerprint", "type", "roots", "sampling"))
-
     @cached_property
     def fingerprint(self) -> str:
         """Two definitions that differ in how the server is reached are two servers."""

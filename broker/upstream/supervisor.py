@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +46,8 @@ class Upstream:
         """Pins and caches belong to a definition, never to a name alone."""
         self.live: Listing | None = None
         """As the server last gave it. Everything but `contracts` works by `listing`, which is this under its pins."""
-        self.health = Health()
+        self.health: defaultdict[str | None, Health] = defaultdict(Health)
+        """By tenant, so that calls which one tenant makes fail cannot rest the server for another."""
         self.problem: str | None = None
         self.log = ServerLog(state_dir / "logs" / f"{alias(name)}.log", audience.mask)
         self.connection: Connection | None = None
@@ -78,7 +79,7 @@ class Upstream:
 
     @property
     def state(self) -> str:
-        if self.health.resting_for:
+        if self.health and all(each.resting_for for each in self.health.values()):
             return "resting"
         return "up" if self.connection else "down" if self.problem else "starting"
 
@@ -93,8 +94,8 @@ class Upstream:
         if self.connection is None and self.problem is None:
             await self._wait_for_attempt(self._began + patience - time.monotonic())
 
-    async def connected(self) -> Connection:
-        if rest := self.health.resting_for:
+    async def connected(self, tenant: str | None) -> Connection:
+        if rest := self.health[tenant].resting_for:
             raise Refusal.until("upstream_unavailable", f"Server {self.name} keeps failing, and is resting.", rest)
         deadline = time.monotonic() + START_WAIT
         while self.connection is None:
@@ -104,14 +105,14 @@ class Upstream:
             ended = await self._wait_for_attempt(1 if overdue else deadline - time.monotonic())
             if self.connection is None and (self.problem or not ended):
                 if ended:
-                    self.health.failed()
+                    self.health[tenant].failed()
                 why = self.problem if ended else "it is still starting"
                 raise Refusal("upstream_unavailable", f"Server {self.name} is not available: {why}.")
         if self._uncompared:
             await self.review()
             if self._uncompared:
                 raise ledger_unavailable(self._uncompared)
-            return await self.connected()
+            return await self.connected(tenant)
         return self.connection
 
     async def current_extras(self) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from broker.authority import may_settle
 from broker.inert import inert, inert_json
 from broker.outcomes import Outcome
 from server.cli.options import config_option, json_option, open_ledger, yes_option
@@ -23,7 +24,11 @@ def approvals(config_file: Path | None, as_json: bool) -> None:
     config = load_config(config_file)
     with open_ledger(config) as ledger:
         waiting = ledger.approvals.pending(config.principal)
-        unsettled = [entry for entry in ledger.entries.unsettled() if entry.owner == config.principal.key]
+        unsettled = [
+            entry
+            for entry in ledger.entries.unsettled()
+            if entry.owner == config.principal.key or may_settle(config.principal, entry)
+        ]
     if as_json:
         for each in (
             *(each.plain() for each in waiting),
@@ -34,6 +39,8 @@ def approvals(config_file: Path | None, as_json: bool) -> None:
     for approval in waiting:
         minutes = max(1, round((approval.expires - time.time()) / 60))
         out.print(question_text(approval.question), soft_wrap=True)
+        if approval.owner != config.principal.key:
+            out.print(plain(f"  asked by {approval.principal}" + (f" of {approval.tenant}" if approval.tenant else "")))
         out.print(
             f"  toolkeeper approve {approval.approval_id}", plain(f"(or deny; {minutes} min left)", "dim"), end="\n\n"
         )

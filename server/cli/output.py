@@ -70,6 +70,8 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) ->
 
 def question_text(question: Question) -> Text:
     text = Text.assemble(plain(question.tool, "bold"), "  ", status(question.risk))
+    if question.prompt:
+        text.append(f"\n  {inert(question.prompt)}", "bold")
     for reason in question.reasons:
         text.append(f"\n  {inert(reason)}", "italic")
     for name, value in question.argument_lines():

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 from pathlib import Path
 
 import click
@@ -11,26 +12,53 @@ from server.cli.options import config_option, log_to_stderr
 from server.config import Config, config_path, load_config
 from server.console.hosting import LocalConsole
 from server.diagnosis import warn_of_idle_globs
+from server.identity.settings import is_loopback
 from server.protocol.stdio import serve_stdio
 from server.reloading import follow_config, stamp
 
 
 @click.command()
+@click.option("--http", "address", metavar="HOST:PORT", help="Serve Streamable HTTP at /mcp instead.")
 @config_option
-def serve(config_file: Path | None) -> None:
-    """Run the broker, for a host to speak to over stdio."""
+def serve(address: str | None, config_file: Path | None) -> None:
+    """Run the broker: for one host over stdio, or for many over HTTP."""
     path = config_path(config_file)
     loaded = stamp(path)
     config = load_config(path)
     log_to_stderr(logging.INFO)
-    asyncio.run(_serve(config, path, loaded))
+    asyncio.run(_serve(config, path, loaded, _listen(address, config) if address else None))
 
 
-async def _serve(config: Config, path: Path, loaded: tuple[int, ...] | None) -> None:
+def _listen(address: str, config: Config) -> socket.socket:
+    host, _, port = address.rpartition(":")
+    host = host.strip("[]") or "127.0.0.1"
+    if not port.isdecimal() or int(port) > 65535:
+        raise click.BadParameter("must be HOST:PORT, such as 127.0.0.1:8080", param_hint="--http")
+    if config.auth is None and not is_loopback(host):
+        raise click.UsageError(f"Without `auth` in the config, Toolkeeper listens only on loopback, not on {host}.")
+    try:
+        listener = socket.create_server(
+            (host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise click.UsageError(f"Cannot listen on {address}: {error.strerror}") from None
+    # asyncio turns Nagle's delay off only for sockets that name their protocol, and this one does not.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+async def _serve(config: Config, path: Path, loaded: tuple[int, ...] | None, listener: socket.socket | None) -> None:
     async with Broker(config) as broker:
         broker.chores.start(follow_config(broker, path, loaded))
         broker.chores.start(warn_of_idle_globs(broker))
-        console = LocalConsole(broker)
-        broker.announcers.append(console.announce)
-        broker.chores.start(console.stand_by())
-        await serve_stdio(broker)
+        if listener is None or config.auth is None:
+            console = LocalConsole(broker)
+            broker.announcers.append(console.announce)
+            broker.chores.start(console.stand_by())
+        if listener is None:
+            await serve_stdio(broker)
+            return
+        from server.identity.issuer import Issuer
+        from server.protocol.http import HttpFace
+
+        await HttpFace(broker, Issuer(config.auth) if config.auth else None, []).serve(listener)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -114,7 +114,8 @@ class Face(Server[Any]):
         async def call() -> Object:
             request = self._request(context, session, exchange, params)
             with _ending(request.operation):
-                return fit(context.method, await handle(request), context.protocol_version)
+                async with team.in_step(session.principal) if (team := self._broker.team) else nullcontext():
+                    return fit(context.method, await handle(request), context.protocol_version)
 
         exchange.carry(self._broker.calls.start(call(), awaited=True))
         return await self._parking.follow(exchange, owner)

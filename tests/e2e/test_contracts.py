@@ -35,8 +35,12 @@ def test_changes_are_caught_in_a_running_broker_until_they_are_accepted(world, n
     assert host.read("db__get", {"more": "x"}).code == "invalid_arguments"
     assert {call["name"] for call in db.received()} == {"get", "nudge"}
     assert statuses(world) == {
-        "db__:instructions": "changed", "db__get": "changed", "db__wipe": "held", "db__peek": "held",
-        "db__fresh": "new", "db__old": "removed",
+        "db__:instructions": "changed",
+        "db__get": "changed",
+        "db__wipe": "held",
+        "db__peek": "held",
+        "db__fresh": "new",
+        "db__old": "removed",
     }
 
     assert world.run("contracts", "accept", input="n\n").returncode == 1

@@ -78,3 +78,14 @@ def upgrade() -> None:
     )
     op.create_table("pins", Column("server", Text, primary_key=True), *_texts("pinned"))
     op.create_table("definitions", Column("digest", Text, primary_key=True), *_texts("definition"))
+    op.create_table("logins", Column("key", Text, primary_key=True), *_texts("sealed"))
+
+    op.create_table(
+        "notes",
+        Column("key", Text, primary_key=True),
+        *_texts("topic", "author"),
+        *_times("created", "expires"),
+        *_texts("value"),
+    )
+    op.create_index("notes_by_topic", "notes", ["topic", "created"])
+    op.create_index("notes_by_expiry", "notes", ["expires"])

@@ -1,0 +1,57 @@
+"""Notes that replicas leave for each other. They expire, and are no part of the record."""
+
+import time
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import bindparam, delete, insert, select
+
+from broker.ledger.database import Database
+from broker.ledger.tables import notes
+from broker.record import Note
+
+_INSERT = insert(notes)
+_BY_KEY = select(notes).where(notes.c.key == bindparam("key"), notes.c.expires > bindparam("now"))
+_OF_OTHERS = (
+    select(notes)
+    .where(notes.c.topic.in_(bindparam("topics", expanding=True)), notes.c.created > bindparam("since"))
+    .where(notes.c.author != bindparam("reader"))
+    .order_by(notes.c.created)
+)
+_ANY_EXPIRED = select(notes.c.key).where(notes.c.expires < bindparam("now")).limit(1)
+
+
+class Notes:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, written: Sequence[Note]) -> None:
+        with self._database.writing():
+            self._database.change(_INSERT, [vars(note) for note in written])
+
+    def add_first(self, note: Note) -> bool:
+        """False if there is a note with its key already."""
+        with self._database.writing():
+            if self._database.row(_BY_KEY, {"key": note.key, "now": 0}):
+                return False
+            self.add([note])
+        return True
+
+    def add_bounded(self, note: Note, most: int) -> None:
+        """Keeps only the latest notes of its topic."""
+        with self._database.writing():
+            self.add_first(note)
+            latest = select(notes.c.key).where(notes.c.topic == note.topic).order_by(notes.c.created.desc()).limit(most)
+            self._database.change(delete(notes).where(notes.c.topic == note.topic, notes.c.key.not_in(latest)))
+
+    def get(self, key: str) -> Note | None:
+        row = self._database.row(_BY_KEY, {"key": key, "now": time.time()})
+        return Note(**row) if row else None
+
+    def of_others(self, reader: str, topics: Collection[str], since: float) -> list[Note]:
+        wanted = {"reader": reader, "topics": list(topics), "since": since}
+        return [Note(**row) for row in self._database.rows(_OF_OTHERS, wanted)]
+
+    def expire(self) -> None:
+        if self._database.row(_ANY_EXPIRED, {"now": time.time()}):
+            with self._database.writing():
+                self._database.change(delete(notes).where(notes.c.expires < time.time()))

@@ -1,0 +1,1 @@
+"""Who is calling over HTTP: verified tokens, and nothing else."""

@@ -1,0 +1,143 @@
+"""The token issuer: its keys, which rotate, and whether a token is really its own."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+import jwt
+
+from catalog.principal import Principal
+from catalog.values import Object
+from server.identity.settings import AuthSettings, Claims
+
+log = logging.getLogger(__name__)
+
+# No shared-secret algorithm: with one, a public key could be used to sign.
+ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+CLOCK_SKEW = 5
+# A withdrawn key stops working this soon.
+KEYS_FRESH_FOR = 60.0
+# While the issuer is down, its last keys serve this long.
+KEYS_USABLE_FOR = 3600.0
+# Tokens with made-up key ids must not turn into a flood of requests to the issuer.
+LEAST_BETWEEN_FETCHES = 1.0
+
+
+class Issuer:
+    def __init__(self, settings: AuthSettings) -> None:
+        self.settings = settings
+        self._keys: list[Object] = []
+        self._fetched = self._tried = float("-inf")
+        self._fetching: asyncio.Task[None] | None = None
+        self._metadata: Object | None = None
+
+    async def claims(self, token: str, audience: str | None = None) -> Object | None:
+        """None unless the token is this issuer's, for this audience, and still valid."""
+        try:
+            header = jwt.get_unverified_header(token)
+        except jwt.PyJWTError:
+            return None
+        if (algorithm := header.get("alg")) not in ALGORITHMS:
+            return None
+        if time.monotonic() - self._fetched > KEYS_FRESH_FOR:
+            self._refresh()
+        for last_try in (False, True):
+            for key in self._candidates(header):
+                try:
+                    return self._decode(token, key, algorithm, audience or self.settings.audience)
+                except (jwt.InvalidSignatureError, jwt.InvalidKeyError, jwt.PyJWKError, TypeError):
+                    continue
+                except jwt.PyJWTError:
+                    return None
+            if not last_try:
+                await asyncio.shield(self._refresh())
+        return None
+
+    async def principal(self, token: str) -> Principal | None:
+        claims = await self.claims(token)
+        return principal_of(claims, self.settings.claims) if claims else None
+
+    def _decode(self, token: str, key: Object, algorithm: str, audience: str) -> Object:
+        return jwt.decode(
+            token,
+            jwt.PyJWK(key, algorithm).key,
+            [algorithm],
+            options={"require": ["exp", "iss", "aud"]},
+            issuer=[self.settings.issuer],
+            audience=audience,
+            leeway=CLOCK_SKEW,
+        )
+
+    def _candidates(self, header: Object) -> list[Object]:
+        if time.monotonic() - self._fetched > KEYS_USABLE_FOR:
+            return []
+        return [
+            key
+            for key in self._keys
+            if header.get("kid") in (None, key.get("kid")) and key.get("alg") in (None, header["alg"])
+        ]
+
+    def _refresh(self) -> asyncio.Task[None]:
+        if self._fetching is None or self._fetching.done():
+            self._fetching = asyncio.ensure_future(self._fetch_keys())
+        return self._fetching
+
+    async def _fetch_keys(self) -> None:
+        await asyncio.sleep(max(0, self._tried + LEAST_BETWEEN_FETCHES - time.monotonic()))
+        self._tried = time.monotonic()
+        try:
+            listed = (await _get_json(self.settings.jwks_url or (await self.metadata())["jwks_uri"]))["keys"]
+            self._keys = [key for key in listed if isinstance(key, dict) and key.get("use", "sig") == "sig"]
+            self._fetched = time.monotonic()
+        except (httpx2.HTTPError, ValueError, KeyError, TypeError) as error:
+            log.warning("The keys of %s cannot be fetched: %s", self.settings.issuer, error or type(error).__name__)
+
+    async def metadata(self) -> Object:
+        """The issuer's discovery document. Raises ValueError if it has none."""
+        parts = urlsplit(issuer := self.settings.issuer)
+        oauth = f"{parts.scheme}://{parts.netloc}/.well-known/oauth-authorization-server{parts.path.rstrip('/')}"
+        for url in (f"{issuer.rstrip('/')}/.well-known/openid-configuration", oauth):
+            if self._metadata is None:
+                with suppress(httpx2.HTTPError, ValueError):
+                    found = await _get_json(url)
+                    self._metadata = found if isinstance(found, dict) and found.get("issuer") == issuer else None
+        if self._metadata is None:
+            raise ValueError("it has no discovery document that names it as the issuer")
+        return self._metadata
+
+
+async def _get_json(url: str) -> Any:
+    async with httpx2.AsyncClient(timeout=5) as client:
+        return (await client.get(url)).raise_for_status().json()
+
+
+def principal_of(claims: Object, names: Claims) -> Principal | None:
+    who, tenant = (_identifier(_claim(claims, name)) for name in (names.id, names.tenant))
+    if who is None:
+        return None
+    scopes = _words(_claim(claims, names.scopes) or claims.get("scp"))
+    return Principal(
+        id=who, tenant=tenant, scopes=scopes, roles=_words(_claim(claims, names.roles)), issuer=claims["iss"]
+    )
+
+
+def _claim(claims: Object, name: str) -> Any:
+    if name in claims:
+        return claims[name]
+    value: Any = claims
+    for step in name.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def _identifier(value: Any) -> str | None:
+    return str(value) if type(value) in (str, int) and value != "" and str(value).isprintable() else None
+
+
+def _words(value: Any) -> tuple[str, ...]:
+    listed = value.split() if isinstance(value, str) else value if isinstance(value, list) else []
+    return tuple(sorted({word for word in listed if isinstance(word, str) and word.isprintable()}))

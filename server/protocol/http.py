@@ -1,0 +1,114 @@
+"""Serving many hosts over Streamable HTTP, in both eras."""
+
+import asyncio
+import logging
+import socket
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from mcp.shared.exceptions import MCPError
+from mcp_types import INTERNAL_ERROR
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from broker.core import Broker
+from broker.errors import LedgerUnavailable
+from broker.session import Session
+from broker.team import Team
+from broker.wire import LONGEST_MESSAGE
+from server.identity.issuer import Issuer
+from server.protocol.exchange import Context, connection_of, is_stateless
+from server.protocol.face import Face
+from server.protocol.gate import METADATA_PATH, PRINCIPAL, Gate
+from server.protocol.stdio import on_termination
+
+log = logging.getLogger(__name__)
+
+# Under the 30 s that orchestrators allow between SIGTERM and SIGKILL.
+DRAIN_LIMIT = 25.0
+# So that one tenant cannot take all of the sessions that the SDK allows.
+MOST_SESSIONS_OF_A_TENANT = 2000
+MOST_SESSIONS = 50_000
+HEALTH_WAIT = 2.0
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """On uvicorn's own way out, the SDK's event streams end at once, with the answers that they owe."""
+        yield
+
+
+class HttpFace:
+    def __init__(self, broker: Broker, issuer: Issuer | None, more_routes: list[BaseRoute]) -> None:
+        self._broker = broker
+        self._team = broker.team = Team(broker.recorder)
+        self._open_sessions: Counter[str | None] = Counter()
+        face = Face(broker, self._session_of, "tcp")
+        self._sessions = StreamableHTTPSessionManager(
+            face, max_request_body_size=LONGEST_MESSAGE, max_sessions=MOST_SESSIONS
+        )
+        self._gate = Gate(StreamableHTTPASGIApp(self._sessions), broker, issuer)
+        routes: list[BaseRoute] = [Route("/mcp", self._gate), Route("/healthz", self._health), *more_routes]
+        if issuer:
+            routes += [Route(f"{METADATA_PATH}{rest}", self._gate.metadata) for rest in ("", "/{path:path}")]
+        self._app = Starlette(routes=routes)
+
+    def _session_of(self, context: Context) -> Session:
+        assert context.request is not None
+        principal = context.request.scope[PRINCIPAL]
+        stateless = self._team.session(principal)
+        if is_stateless(context):
+            return stateless
+        connection = connection_of(context)
+        if "session" not in connection.state:
+            if self._open_sessions[principal.tenant] >= MOST_SESSIONS_OF_A_TENANT:
+                raise MCPError(INTERNAL_ERROR, f"This tenant has {MOST_SESSIONS_OF_A_TENANT} sessions open already.")
+            self._open_sessions[principal.tenant] += 1
+            connection.exit_stack.callback(self._open_sessions.subtract, [principal.tenant])
+            connection.state["session"] = Session(principal, stateless.standing)
+        session: Session = connection.state["session"]
+        session.standing = stateless.standing  # The principal may have been idle, and forgotten, in between.
+        return session.acting_as(principal)
+
+    async def _health(self, request: Request) -> Response:
+        if self._gate.draining:
+            return JSONResponse({"status": "draining"}, 503)
+        try:
+            await asyncio.wait_for(self._broker.recorder.run(lambda ledger: ledger.notes.get("")), HEALTH_WAIT)
+        except (LedgerUnavailable, TimeoutError):
+            return JSONResponse({"status": "ledger unavailable"}, 503)
+        return JSONResponse({"status": "ok"})
+
+    async def serve(self, listener: socket.socket) -> None:
+        broker, ended = self._broker, asyncio.Event()
+        on_termination(ended.set)
+        broker.warm_up()
+        broker.fleet.start(*broker.fleet.shared())
+        broker.chores.start(self._team.forget_the_idle())
+        config = uvicorn.Config(
+            self._app,
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=2,
+            timeout_keep_alive=75,
+        )
+        server = _Server(config)
+        async with self._sessions.run():
+            serving = asyncio.create_task(server.serve([listener]))
+            host, port = listener.getsockname()[:2]
+            log.info("Listening at http://%s:%s/mcp", f"[{host}]" if ":" in host else host, port)
+            await ended.wait()
+            self._gate.draining = True
+            await broker.calls.drain(DRAIN_LIMIT)
+            await asyncio.sleep(0.2)  # For the last answers to leave.
+            server.should_exit = True
+            # Streams that only listen never end by themselves, and uvicorn reports cutting them as an error.
+            logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
+        await serving
