@@ -85,7 +85,7 @@ class Team:
 
     @asynccontextmanager
     async def in_step(self, principal: Principal) -> AsyncIterator[None]:
-        """Learns what other replicas know of a principal, and tells them what the call changed before it is answered."""
+        """Learns what other replicas know of a principal, and tells them what a call changed before it is answered."""
         self._unread.add(principal.key)
         await self._read()
         try:

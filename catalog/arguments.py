@@ -39,18 +39,18 @@ class ArgumentSchema:
         self._validators = [compile_schema(self.schema), *(compile_schema(each, formats=True) for each in overlays)]
         self._has_defaults = '"default"' in compact(self.schema)
         parts = facets(self.schema, self.schema)
-        self._open = not any("properties" in part for part in parts) or any(
+        self.is_open = not any("properties" in part for part in parts) or any(
             part.get(key, False) is not False
             for part in parts
             for key in ("additionalProperties", "unevaluatedProperties")
         )
-        self._named = {*self.fields, *(name for part in parts for name in part.get("required", ()))}
+        self.named = {*self.fields, *(name for part in parts for name in part.get("required", ()))}
         self._name_patterns = [
             compile_schema({"pattern": pattern}) for part in parts for pattern in part.get("patternProperties", ())
         ]
 
     def admits(self, field: str) -> bool:
-        return field in self._named or self._open or any(pattern.is_valid(field) for pattern in self._name_patterns)
+        return field in self.named or self.is_open or any(pattern.is_valid(field) for pattern in self._name_patterns)
 
     def with_defaults(self, arguments: Object) -> Object:
         return with_defaults(self.schema, self.schema, arguments) if self._has_defaults else arguments

@@ -74,7 +74,7 @@ class Connection:
         probe = asyncio.ensure_future(self._discover())
         greeting: asyncio.Future[Object] | None = None
         try:
-            await asyncio.wait([probe], timeout=PROBE_PATIENCE if self.channel.transport == "pipe" else None)
+            await asyncio.wait([probe], timeout=PROBE_PATIENCE)
             if not probe.done():
                 greeting = asyncio.ensure_future(self._initialize())
                 await asyncio.wait([probe, greeting], return_when=asyncio.FIRST_COMPLETED)

@@ -1,6 +1,6 @@
 """A server at a URL, through the SDK's transports."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx2
@@ -17,27 +17,49 @@ from broker.wire import LONGEST_MESSAGE, mended
 # No limit on reading: each call has its own time-out, and a write is listened to beyond it.
 _TIMEOUTS = httpx2.Timeout(10, read=None, pool=None)
 # The SDK words these errors itself, under codes that from a server would mean "not carried out".
-_MADE_UP_BY_THE_SDK = ("Unexpected content type", "server answered a request with 202", "Redirect to ")
+_MADE_UP_BY_THE_SDK = (
+    "Unexpected content type",
+    "server answered a request with 202",
+    "Redirect to ",
+    "SSE stream failed",
+)
+_PIECE = 1024 * 1024
 _STATUS_WITHOUT_A_BODY = "Server returned an error response"
+
+
+class _TooLong(httpx2.SSEError, httpx2.StreamError):
+    """The SDK passes on the words of the one from an event stream, and of the other from a JSON body."""
+
+
+def _emptied(buffer: bytearray) -> Iterator[bytes]:
+    """Its mended content in pieces, so that no whole copy stays while the SDK makes its own."""
+    buffer[:] = mended(bytes(buffer))
+    while piece := bytes(buffer[:_PIECE]):
+        del buffer[:_PIECE]
+        yield piece
 
 
 class _MendedBody(httpx2.AsyncByteStream):
     """The SDK would give up on stray bytes and half pairs, and would read a body of any length."""
 
-    def __init__(self, body: httpx2.AsyncByteStream) -> None:
+    def __init__(self, body: httpx2.AsyncByteStream, *, events: bool) -> None:
         self._body = body
+        self._events = events
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        unfinished = bytearray()
+        unfinished, length = bytearray(), 0
         async for chunk in self._body:
+            length += len(chunk)
             end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
             if end:
-                yield mended(bytes(unfinished) + chunk[:end])
-                unfinished.clear()
+                unfinished += chunk[:end]
+                for piece in _emptied(unfinished):
+                    yield piece
             unfinished += chunk[end:]
-            if len(unfinished) > LONGEST_MESSAGE:
-                raise httpx2.StreamError(f"it is longer than {LONGEST_MESSAGE >> 20} MiB")
-        yield mended(bytes(unfinished))
+            if (len(unfinished) if self._events else length) > LONGEST_MESSAGE:
+                raise _TooLong(f"it is longer than {LONGEST_MESSAGE >> 20} MiB")
+        for piece in _emptied(unfinished):
+            yield piece
 
     async def aclose(self) -> None:
         await self._body.aclose()
@@ -50,7 +72,8 @@ async def open_http(settings: ServerSettings, *, sse: bool) -> AsyncIterator[Cha
 
     async def watch(response: httpx2.Response) -> None:
         if isinstance(response.stream, httpx2.AsyncByteStream) and "content-encoding" not in response.headers:
-            response.stream = _MendedBody(response.stream)
+            events = response.headers.get("content-type", "").lower().startswith("text/event-stream")
+            response.stream = _MendedBody(response.stream, events=events)
         if channel and response.request.method == "POST":
             channel.http_error = response.status_code if response.is_error else None
 

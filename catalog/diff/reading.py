@@ -78,10 +78,10 @@ class Reading:
         """With a second root that closes the top level, as `ArgumentSchema` does."""
         arguments = ArgumentSchema(schema)
         closure: Object = {"type": "object"}
-        if not arguments._open:
+        if not arguments.is_open:
             parts = facets(arguments.schema, arguments.schema)
             closure |= {
-                "properties": dict.fromkeys(arguments._named, True),
+                "properties": dict.fromkeys(arguments.named, True),
                 "patternProperties": {key: True for part in parts for key in part.get("patternProperties", ())},
                 "additionalProperties": False,
             }

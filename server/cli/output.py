@@ -1,5 +1,6 @@
 """Printing. Whatever a model or a server wrote goes through `plain`, and so cannot drive the terminal."""
 
+import io
 import json
 import sys
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,8 @@ from rich.text import Text
 from broker.inert import inert, inert_json
 from broker.question import Question
 
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(errors="backslashreplace")
 # When the output goes to a file or a pipe, lines are not folded.
 out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)

@@ -15,7 +15,7 @@ HTTP = httpx2.Client(timeout=PATIENCE, limits=httpx2.Limits(max_connections=None
 
 
 class HttpHost(Client):
-    """Set `url` to send its next request to another replica. An HTTP error is an RpcError with the status as its code."""
+    """Set `url` to send its next request to another replica. An HTTP status comes back as an RpcError's code."""
 
     def __init__(self, url, token=None, **options):
         super().__init__(**options)
