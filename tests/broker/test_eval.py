@@ -124,7 +124,6 @@ def test_bad_options_are_exit_2(tmp_path, words, said):
     assert said in ran.stderr
 
 
-@pytest.mark.xfail(strict=True, reason="server/cli/output.py lets stdout raise on what its encoding lacks")
 def test_a_chinese_name_prints_on_a_narrow_stdout(world):
     world.configure().environment["PYTHONIOENCODING"] = "cp1252"
     (path := world.folder / "cases.yaml").write_text("cases: [{input: 你好, expect: no_call}]", encoding="utf-8")

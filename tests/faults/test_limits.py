@@ -17,7 +17,6 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the memory cap 
 MIB = 1024 * 1024
 HEADROOM = 300 * MIB
 IN_FLIGHT = 4
-TAKEN_FOR_A_BREAK = pytest.mark.xfail(strict=True, reason="taken for a broken connection, and so retried")
 
 
 def nested(depth):
@@ -91,7 +90,7 @@ def test_a_deep_message_from_the_host(host):
     assert host.read("big-stdio__get", '{"a":' + nested(100_000) + "}").code == "invalid_arguments"
 
 
-@pytest.mark.parametrize("transport", ["stdio", "plain", pytest.param("events", marks=TAKEN_FOR_A_BREAK)])
+@pytest.mark.parametrize("transport", ["stdio", "plain", "events"])
 def test_a_long_answer(shared_world, host, transport):
     error = host.read(f"big-{transport}__long").error
     assert (error["code"], "64 MiB" in error["message"]) == ("upstream_error", True), error
@@ -102,7 +101,6 @@ def test_a_write_with_a_long_answer_may_have_happened(host):
     assert host.write("big-stdio__long_write").code == "outcome_unknown"
 
 
-@pytest.mark.xfail(strict=True, reason="only each line of a body is bounded")
 def test_a_long_http_body_of_many_lines(host):
     error = host.read("big-plain__padded").error
     assert (error["code"], "64 MiB" in error["message"]) == ("upstream_error", True), error

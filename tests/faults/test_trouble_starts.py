@@ -123,7 +123,6 @@ def test_a_slow_start_is_left_to_finish(shared_world, host):
     assert (host.read("slow__get").outcome, len(slow.journal("start"))) == ("succeeded", 1)
 
 
-@pytest.mark.xfail(strict=True, reason="only a silent process is sent `initialize` as well")
 def test_an_older_http_server_that_never_answers_the_probe(host):
     assert host.read("ignores-events__get").outcome == "succeeded"
 

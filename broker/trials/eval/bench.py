@@ -15,7 +15,6 @@ from broker.results.reply import own_result
 from broker.session import Offer, Session
 from broker.settings import ConfirmSettings, LedgerSettings, Settings, TelemetrySettings
 from broker.upstream.fleet import Fleet
-from broker.upstream.health import Health
 from catalog.principal import Principal
 
 # Nobody is waiting for an answer, and a first `npx -y` takes a minute.
@@ -60,13 +59,15 @@ class Bench(Broker):
         self.dispatcher = self.door = Door(self.fleet)
         self.finder = _ForgetfulFinder(self)
         self._ledgers = AsyncExitStack()
+        # The real ledger stays open for the pins alone.
+        self._ledgers.push_async_callback(self.recorder.close)
         self.recorder = self._scratch_recorder(self._ledgers)
 
     async def fresh_session(self, principal: Principal) -> Session:
         """No budget, taint, shortlist or resting server is left of the cases before."""
         upstreams = list(self.fleet.upstreams(principal).values())
         for upstream in upstreams:
-            upstream.health = Health()
+            upstream.health.clear()
         await self.fleet.tried(upstreams, START_PATIENCE)
         return Session(principal)
 
