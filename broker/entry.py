@@ -21,6 +21,11 @@ from catalog.values import Object, shorten
 _LONGEST_NAME = 300
 
 
+def budget_limits(decision: Decision) -> Object:
+    limits = decision.policy.settings.limits.model_dump(exclude={"max_argument_bytes"})
+    return limits | {"rate_per_minute": decision.contract.settings.rate_per_minute}
+
+
 @dataclass
 class Scribe:
     decision: Decision
@@ -43,6 +48,12 @@ class Scribe:
         entry = self._entry(Outcome.REFUSED, refusal.code)
         said = self.masker.value(refusal.plain() | {"detail": refusal.detail})
         entry.checks.update(decision="refuse", refused_by=self.decision.refused_by, refusal=said)
+        if refusal is not (own := self.decision.refusal):
+            # Something other than a check ended it. What the checks had made of it by then is kept for `replay`.
+            effect = self.decision.effect if own or self.decision.cleared else None
+            entry.checks["overtaken"] = {"decision": effect, "code": own and own.code}
+        if self.decision.refused_by == "budget":
+            entry.checks["limits"] = budget_limits(self.decision)
         return entry
 
     def dispatched(self, command: Command) -> Entry:
@@ -175,6 +186,8 @@ class Scribe:
         }
         if not self.decision.unrecordable:
             written["arguments"] = self.masker.value(proposal.arguments)
+        else:
+            written["bytes"] = self.decision.argument_bytes
         if proposal.method != "tools/call":
             written["method"] = proposal.method
         if proposal.accepts is not None:
@@ -193,14 +206,22 @@ class Scribe:
             "decision": decision.effect,
             "risk": decision.found.risk if decision.found else None,
             "passed": decision.passed,
+            "key": decision.circumstances.key,
             "rules": [rule.id for rule in decision.verdict.rules] if decision.verdict else [],
         }
         if contract := decision.found:
             written["contract"] = {
                 "definition": contract.definition_digest,
                 "version": decision.version or contract.settings.version,
+                "served": contract.settings.version,
                 "unaccepted": contract.unaccepted,
             }
+        elif decision.refused_by:
+            view, name = decision.policy.view, decision.proposal.name
+            lacking = (server for server, each in view.catalog.sources.items() if name not in each.listing.tools)
+            written["unlisted_by"] = list(filter(view.may_reach, lacking))
+        if decision.cleared:
+            written["final"] = self._final()
         if decision.found and decision.proposal.route not in OWN_ROUTES:
             written["shortlisted"] = decision.circumstances.shortlist_id is not None
             written["shortlist_id"] = decision.circumstances.shortlist_id
@@ -221,3 +242,15 @@ class Scribe:
                 for name, each in facts.items()
             }
         return written
+
+    def _final(self) -> Object:
+        """How the final arguments differ from the proposed ones: a call that is never sent has no command to say it."""
+        proposed, final = self.decision.proposal.arguments, self.decision.arguments
+        parts = {
+            "set": {
+                name: value for name, value in final.items() if name not in proposed or proposed[name] is not value
+            },
+            "dropped": [name for name in proposed if name not in final],
+            "defaults": list(self.decision.defaults),
+        }
+        return {part: self.masker.value(value) for part, value in parts.items() if value}

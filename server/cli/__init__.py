@@ -24,6 +24,7 @@ _COMMANDS = {
     "grants": "grants",
     "revoke": "grants",
     "log": "log",
+    "replay": "replay",
     "lint": "lint",
     "eval": "eval",
     "contracts": "contracts",
