@@ -16,6 +16,7 @@ from broker.results.masking import Masker
 from broker.results.reply import Form, Reply
 from broker.seal import Seal
 from broker.telemetry.spans import Operation
+from catalog.names import server_of
 from catalog.values import Object, shorten
 
 _LONGEST_NAME = 300
@@ -217,9 +218,9 @@ class Scribe:
                 "unaccepted": contract.unaccepted,
             }
         elif decision.refused_by:
-            view, name = decision.policy.view, decision.proposal.name
-            lacking = (server for server, each in view.catalog.sources.items() if name not in each.listing.tools)
-            written["unlisted_by"] = list(filter(view.may_reach, lacking))
+            written["unlisted_by"] = self._unlisted_by()
+        if roles := decision.approver_roles:
+            written["approver_roles"] = roles
         if decision.cleared:
             written["final"] = self._final()
         if decision.found and decision.proposal.route not in OWN_ROUTES:
@@ -254,3 +255,15 @@ class Scribe:
             "defaults": list(self.decision.defaults),
         }
         return {part: self.masker.value(value) for part, value in parts.items() if value}
+
+    def _unlisted_by(self) -> list[str]:
+        """The servers that had no tool of this name, lest one that appears later be taken for it."""
+        proposal, policy = self.decision.proposal, self.decision.policy
+        sources = policy.view.catalog.sources
+        return [
+            name
+            for name, server in policy.settings.servers_of(proposal.principal.tenant).items()
+            if not server.disabled
+            and (policy.view.may_reach(name) or (proposal.route in OWN_ROUTES and name == server_of(proposal.name)))
+            and not (name in sources and proposal.name in sources[name].listing.tools)
+        ]

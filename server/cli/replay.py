@@ -25,7 +25,7 @@ from catalog.values import shorten
 from server.cli.log import moment
 from server.cli.options import config_option, json_option
 from server.cli.output import err, out, plain
-from server.config import load_config
+from server.config import Config, load_config
 from server.documents import ConfigError, Document, read_document
 from server.exports import read_export
 
@@ -51,7 +51,7 @@ def replay(
     """Decide the recorded calls again under this config, and show what would differ."""
     config = load_config(config_file)
     export = read_export(contracts) if contracts else None
-    if contracts and export is not None and not export.keys() & config.servers.keys():
+    if contracts and export is not None and not export.keys() & _server_names(config):
         raise ConfigError(inert(f"{contracts}: it has none of the config's servers"))
     document = read_document(acknowledged) if acknowledged else None
     with closing(Report(_acknowledgements(document))) as report:
@@ -68,6 +68,10 @@ def replay(
         for position in sorted(report.unused):
             err.print(document.fault([position], "it covers no difference"), style="dim")
     sys.exit(1 if report.unacknowledged else 0)
+
+
+def _server_names(config: Config) -> set[str]:
+    return {name for tenant in (None, *(config.tenants or ())) for name in config.servers_of(tenant)}
 
 
 def _acknowledgements(document: Document | None) -> list[Acknowledgement]:

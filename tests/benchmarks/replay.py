@@ -1,7 +1,7 @@
 """Does `replay` stream? python -m tests.benchmarks.replay [CALLS]
 
 One real call is recorded, and copied with other arguments into a history of CALLS and one of a tenth as many. Under the
-candidate every call differs. Each run is the whole command, and its time is CPU time, which a busy machine leaves alone.
+candidate every call differs. Each run is the whole command, timed in CPU seconds.
 Exits 1 if the long one takes more than 12 times the time, or 1.2 times the memory.
 """
 

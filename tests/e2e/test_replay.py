@@ -20,11 +20,12 @@ SHOP = [
     tool("charge", "write", fields={"card": NUMBER, "amount": "number"}),
     tool("note", "write", fields={"text": "string", "by": "string"}),
     tool("wipe", "write", fields={"dry_run": {"type": "boolean", "default": True}}),
-    *(tool(name) for name in ("ping", "export", "audit", "late", "slow", "browse")),
+    *(tool(name) for name in ("ping", "export", "audit", "late", "slow", "browse", "stock")),
 ]
 ORDER = {"order": {"tool": "shop__get", "args": {"id": "args.id"}}}
 TOO_MUCH = {"id": "too-much", "tools": ["shop__refund"], "when": "args.amount > facts.order.left", "effect": "deny"}
 ALLOWED = allow("shop__refund", "shop__charge", "shop__wipe")
+BY_MANAGER = {"id": "second", "tools": ["shop__note"], "effect": "confirm", "approver_role": "manager"}
 POLICY = {
     "principal": {"id": "user-1", "tenant": "acme"},
     "tenants": {"acme": {"allow": ["shop__*", "gone__*"], "deny": ["shop__export"]}},
@@ -35,6 +36,7 @@ POLICY = {
         "shop__charge": {"sensitive": ["card"]},
         "shop__note": {"inject": {"by": "principal.id + call.key"}},
         "shop__audit": {"requires": ["audit"]},
+        "shop__stock": {"facts": {"level": {"tool": "gone__get", "args": {}}}},
         "shop__late": {"after": ["shop__ping"]},
         "shop__slow": {"rate_per_minute": 1},
         "shop__browse": {"trust": "untrusted"},
@@ -103,6 +105,7 @@ def history(shared_world):
     note("slow", host.read("shop__slow"))
     note("limited", host.read("shop__slow"), "rate_limited")
     note("down", host.read("gone__get"), "upstream_unavailable")
+    note("no fact", host.read("shop__stock"), "fact_unavailable")
     note("guarded", host.write("shop__note", {"text": str(world.config)}), "policy_denied")
     with suppress(RpcError):
         host.once("tools/call", {"name": "shop__note", "arguments": {}, "requestState": "a.b.c", "inputResponses": {}})
@@ -115,6 +118,9 @@ def history(shared_world):
     note("tainted", host.write("shop__wipe", {"dry_run": False}))
     host.request("resources/read", {"uri": "doc://a"})
     host.close()
+    # A server that was down comes back, and only now are its tools known.
+    world.mocks["gone"].change(start={}, tools=[tool("get")])
+    assert world.run("call", "gone__get").returncode == 0
     labels = {call_id: label for label, call_id in calls.items()}
 
     def differences(*words, **changes):
@@ -166,6 +172,7 @@ def tenant(*denied):
         ({"tools": refund(defaults={"currency": "USD"})}, {"refund": "defaults"}, 0),
         ({"tools": refund(inject={"request": "call.id"})}, {"refund": "arguments"}, 0),
         ({"tools": {"shop__note": {}}}, {"declined": "arguments", "waiting": "arguments"}, 0),
+        ({"rules": [ALLOWED, TOO_MUCH, BY_MANAGER]}, {"declined": "decision", "waiting": "decision"}, 0),
         # What the record cannot tell.
         ({"tools": {"shop__slow": {"rate_per_minute": 5}}}, {}, 1),
         ({"tools": {"shop__ping": {"after": ["shop__get"]}}}, {}, 1),
@@ -307,3 +314,13 @@ def test_a_rule_that_asks_ends_what_a_grant_let_through(world):
     assert report(world)["same"] == 2
     changed = report(world, rules=[{"id": "ask", "effect": "confirm"}])["changed"]
     assert [each["call_id"] for each in changed] == [granted.call_id]
+
+
+def test_a_tenant_is_replayed_with_its_own_servers(world):
+    own = world.mock("own", tool("get")).config
+    del world.mocks["own"]
+    tenants = {"acme": {"allow": ["*"], "servers": {"db": own}}, "other": {"allow": ["*"]}}
+    world.configure(tenants=tenants, principal={"id": "user-1", "tenant": "acme"})
+    assert world.run("call", "db__get").returncode == 0
+    assert report(world, principal={"id": "operator"})["same"] == 1
+    assert len(report(world, tenants=tenants | {"acme": {"allow": ["*"]}})["changed"]) == 1

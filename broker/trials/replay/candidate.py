@@ -10,6 +10,7 @@ from broker.ledger.pins import Pins
 from broker.record import Entry
 from broker.results.masking import Masker, configured_secrets
 from broker.settings import Settings
+from broker.upstream.settings import ServerSettings
 from catalog.arguments import ArgumentSchema
 from catalog.features import FEATURES
 from catalog.inventory import Catalog, Source, View
@@ -41,18 +42,20 @@ class Reading:
     """Fields whose values are masked, so that the schema cannot judge them."""
 
 
+@dataclass(frozen=True)
+class Server:
+    settings: ServerSettings
+    today: Pinned | None
+    """Its definitions: the export's, else its pins."""
+
+
 class Candidate:
     def __init__(self, settings: Settings, pins: Pins, export: Mapping[str, Pinned] | None = None) -> None:
         self.settings = settings
-        self.secrets = Masker(configured_secrets(settings.servers.values()))
+        self.secrets = Masker(configured_secrets(settings.every_server()))
         self._export = export or {}
-        self._servers = {name: server for name, server in settings.servers.items() if not server.disabled}
-        self._today = {
-            name: self._export.get(name)
-            or (pins.get(f"{alias(name)}-{server.fingerprint}") if settings.team_pins is None else None)
-            or (settings.team_pins or {}).get(name)
-            for name, server in self._servers.items()
-        }
+        self._pins = pins
+        self._servers = lru_cache(_KEPT)(self._make_servers)
         self._definition = lru_cache(_KEPT)(pins.definition)
         self._principal = lru_cache(_KEPT)(self._make_principal)
         self._catalog = lru_cache(_KEPT)(self._make_catalog)
@@ -66,7 +69,8 @@ class Candidate:
         if (recorded := entry.checks.get("contract")) is None:
             return self._reading_of_unknown(entry, principal)
         server, _, tool = entry.tool.partition(SEPARATOR)
-        if tool in FEATURES or server not in self._servers or server in self._export:
+        servers = self._servers(principal.tenant)
+        if tool in FEATURES or server not in servers or server in self._export:
             return Reading(entry.tool)
         if self._definition(recorded["definition"]) is None:
             raise Unverified("the definition that it was made under is not in the ledger")
@@ -74,7 +78,7 @@ class Candidate:
         contract = self.policy(principal, as_made).view.catalog.contract(entry.tool)
         if contract is None or not is_later(contract.settings.version, recorded.get("served", recorded["version"])):
             return as_made
-        if self._today[server] is None:
+        if servers[server].today is None:
             raise Unverified(
                 f"version {contract.settings.version} has not been pinned; name its export with --contracts"
             )
@@ -84,7 +88,8 @@ class Candidate:
         """A tool that its server did not have then does not come to be because it has appeared since."""
         name, unlisted_by = entry.proposal["name"], entry.checks.get("unlisted_by", ())
         server, view = server_of(name), self.policy(principal, Reading("")).view
-        if server in self._servers and server not in unlisted_by and not self._today[server] and view.may_reach(server):
+        configured = self._servers(principal.tenant).get(server)
+        if configured and configured.today is None and server not in unlisted_by and view.may_reach(server):
             raise Unverified("its server has not been pinned; name its export with --contracts")
         found = view.find(name)
         if found and name in (found.name, found.tool) and found.server in set(unlisted_by).difference(self._export):
@@ -96,19 +101,30 @@ class Candidate:
         recorded = Principal.model_validate(json.loads(written))
         return self.settings.principal if recorded.key == self.settings.principal.key else recorded
 
+    def _make_servers(self, tenant: str | None) -> dict[str, Server]:
+        configured, team = self.settings.servers_of(tenant), self.settings.team_pins
+        servers = {}
+        for name, server in configured.items():
+            if not server.disabled:
+                pinned = self._pins.get(f"{alias(name)}-{server.fingerprint}") if team is None else team.get(name)
+                servers[name] = Server(server, self._export.get(name, pinned))
+        return servers
+
     def _make_policy(self, principal: Principal, reading: Reading) -> Policy:
         return Policy(View(self._catalog(principal.tenant, reading), principal), self.settings)
 
     def _make_catalog(self, tenant: str | None, reading: Reading) -> Catalog:
         settings = self.settings
         sources = {
-            name: Source(self._listing(name, reading), server.trust_annotations, server.prefix)
-            for name, server in self._servers.items()
+            name: Source(
+                self._listing(name, each.today, reading), each.settings.trust_annotations, each.settings.prefix
+            )
+            for name, each in self._servers(tenant).items()
         }
         return Catalog(sources, settings.tools, settings.tenant(tenant), settings.environment)
 
-    def _listing(self, server: str, reading: Reading) -> Listing:
-        listing = Listing((self._today[server] or Pinned()).tools)
+    def _listing(self, server: str, today: Pinned | None, reading: Reading) -> Listing:
+        listing = Listing(today.tools if today else {})
         owner, _, tool = reading.name.partition(SEPARATOR)
         if owner != server:
             return listing

@@ -1,6 +1,6 @@
 """How a rerun differs from the record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -53,26 +53,28 @@ def change_in(entry: Entry, reruns: Reruns) -> Change | None:
     if effect is None and rerun.surely_passed(checks["passed"][-1]):
         return None  # It ended while its facts were still to come.
 
-    before = _said(effect or "refuse", code_of_checks(entry) if effect else entry.code)
+    before = _said(
+        effect or "refuse", code_of_checks(entry) if effect else entry.code, checks.get("approver_roles", ())
+    )
     if rerun.doubt:
         if refused_by and rerun.surely_passed(refused_by):
             cause = f"no longer refused {_old_cause(entry)}, and then {rerun.doubt.reason}"
             return Change(entry, [Difference(_KINDS.get(refused_by, "decision"), cause, before, "unverified")], True)
         raise Unverified(rerun.doubt.reason)
 
-    after = _said(decision.effect, decision.refusal.code if decision.refusal else None)
+    after = _said(decision.effect, decision.refusal.code if decision.refusal else None, decision.approver_roles)
     differences = [_of_decision(entry, decision, before, after)] if before != after else []
     if decision.cleared and (sent := final_arguments(entry)) is not None:
         differences += _of_handling(entry, decision)
         differences += _of_arguments(entry, sent, decision, reruns.candidate)
         if not differences and (hidden := _unequal(sent, with_masks(decision.arguments))):
             raise Unverified(f"the value that Toolkeeper gave args.{hidden[0]} is masked")
-    unasked = (before, after) == ("confirm", "allow") and entry.command is None and entry.code in _UNCONFIRMED
+    unasked = (effect, after) == ("confirm", "allow") and entry.command is None and entry.code in _UNCONFIRMED
     return Change(entry, differences, unasked or bool(refused_by and decision.cleared)) if differences else None
 
 
-def _said(effect: str, code: str | None) -> str:
-    return f"refuse ({code})" if effect == "refuse" else effect
+def _said(effect: str, code: str | None, roles: Sequence[str]) -> str:
+    return f"refuse ({code})" if effect == "refuse" else f"{effect} ({', '.join(roles)})" if roles else effect
 
 
 def _of_decision(entry: Entry, decision: Decision, before: str, after: str) -> Difference:

@@ -114,6 +114,8 @@ class Reruns:
             if refusal := rerun.decision.refusal:
                 return Finding(made.call_id, problem=refusal.message)
             sent = final_arguments(made)
+            if sent is None and "overtaken" in made.checks:
+                return Finding(made.call_id, problem=fact.get("problem"))  # Its server was down, whatever was asked.
             if (
                 sent is not None
                 and MASK not in compact(sent)
