@@ -18,6 +18,9 @@ from broker.team import Team
 from broker.telemetry.spans import Telemetry
 from broker.upstream.fleet import Fleet
 
+# Starting servers and opening the ledger would compete with the first answers, which come from the cache.
+FIRST_ANSWERS = 0.2
+
 
 class Broker:
     """Servers start when they are first needed, or all at once by `warm_up`."""
@@ -52,7 +55,8 @@ class Broker:
         self.settings = self.recorder.settings = settings
         self.fleet.reconfigure(settings)
 
-    def warm_up(self) -> None:
+    async def warm_up(self) -> None:
+        await asyncio.sleep(FIRST_ANSWERS)
         self.fleet.start(*self.fleet.reachable(self.settings.principal))
         self.chores.start(self.recorder.keep_tidy())
         self.chores.start(self.fleet.keep_reviewing())

@@ -5,6 +5,7 @@ Proposal ─ checks (with facts) ─ repeat ─ confirm ─▶ Command ─ recor
 
 import asyncio
 import logging
+import time
 from dataclasses import replace
 
 from broker import webhook
@@ -268,7 +269,8 @@ class Call:
 
         def record(receipt: Receipt) -> Receipt:
             cleaned = clean(receipt, command, self._scribe.masker, self._broker.fleet.log_of(command))
-            self._recorder.note(self._scribe.answered(self._scribe.dispatched(command), cleaned))
+            scribe, now = self._scribe, time.time()
+            self._recorder.note_later(lambda: scribe.answered(scribe.dispatched(command), cleaned, now))
             return cleaned
 
         self._sent = True

@@ -138,9 +138,9 @@ class Scribe:
             operation.add_content("gen_ai.tool.call.arguments", self.masker.value(decision.proposal.arguments))
             operation.add_content("gen_ai.tool.call.result", reply.result)
 
-    def answered(self, sent: Entry, receipt: Receipt) -> Entry:
+    def answered(self, sent: Entry, receipt: Receipt, now: float | None = None) -> Entry:
         """`receipt` has been cleaned. A read's body is not kept."""
-        now = time.time()
+        now = now or time.time()
         written: Object = {
             "outcome": receipt.outcome,
             "time": iso(now),

@@ -37,6 +37,7 @@ class Recorder:
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._ledger: Ledger | None = None
         self._notes: deque[Entry | ShortlistRecord] = deque()
+        self._uncomposed: deque[Callable[[], Entry]] = deque()
         self._owed: deque[Callable[[Ledger], object]] = deque()
         self._batch: asyncio.TimerHandle | None = None
         self._latest_batch: Future[None]
@@ -53,12 +54,25 @@ class Recorder:
 
     async def run(self, work: Callable[["Ledger"], T]) -> T:
         """Runs after everything that was noted or owed before."""
+        self._compose()
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._in_order, work)
 
     def note(self, record: Entry | ShortlistRecord) -> None:
         """Writes it soon."""
         if len(self._notes) < 2 * MOST_UNWRITTEN:
             self._notes.append(record)
+        self._write_soon()
+
+    def note_later(self, compose: Callable[[], Entry]) -> None:
+        """As `note`, but the entry is put together after the caller has had its answer."""
+        self._uncomposed.append(compose)
+        self._write_soon()
+
+    def _compose(self) -> None:
+        while self._uncomposed:
+            self._notes.append(self._uncomposed.popleft()())
+
+    def _write_soon(self) -> None:
         if self._batch is None:
             self._batch = asyncio.get_running_loop().call_later(BATCH_DELAY, self._write_batch)
 
@@ -99,7 +113,7 @@ class Recorder:
     async def close(self) -> None:
         if self._batch:
             self._batch.cancel()
-        if self._notes or self._owed:
+        if self._notes or self._owed or self._uncomposed:
             with suppress(LedgerUnavailable):
                 await self.run(lambda ledger: None)
         self._thread.submit(lambda: self._ledger.close() if self._ledger else None)
@@ -109,6 +123,7 @@ class Recorder:
         if self._batch:
             self._batch.cancel()
         self._batch = None
+        self._compose()
         self._latest_batch = self._thread.submit(self._in_order, lambda ledger: None)
 
     def _in_order(self, work: Callable[["Ledger"], T]) -> T:

@@ -57,7 +57,7 @@ class Scope:
         self._activations: dict[tuple[str, ...], cel.Activation] = {}
 
     def activation(self, declared: tuple[str, ...], read: frozenset[str]) -> cel.Activation:
-        for name in read - self._checked:
+        for name in () if read <= self._checked else read - self._checked:
             # The CEL library cuts a string at its first NUL, so a rule would judge other text than is sent.
             if any("\0" in text for text in strings(self.variables.get(name))):
                 raise EvaluationError(f"`{name}` holds a NUL character")

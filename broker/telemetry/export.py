@@ -3,46 +3,33 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from opentelemetry.sdk.metrics import MeterProvider
-from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
+from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.sampling import Decision
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanKind, Status, StatusCode
 
-from broker.files import private_folder
+from broker.telemetry.file import FileExporter
+from broker.telemetry.spans import Operation
 from broker.version import NAME, VERSION
+
+if TYPE_CHECKING:
+    from broker.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _FILE_DELAY_MILLIS = 200
-_SECONDS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300)
-
-
-class FileExporter(SpanExporter):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._failing = False
-
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        lines = "".join(f"{span.to_json(indent=None)}\n" for span in spans)
-        try:
-            private_folder(self._path.parent)
-            # One unbuffered append, so that the lines of several processes do not mix.
-            with open(self._path, "ab", buffering=0, opener=partial(os.open, mode=0o600)) as file:
-                file.write(lines.encode())
-        except OSError as error:
-            if not self._failing:
-                log.error("Spans cannot be written to telemetry.file: %s", error)
-            self._failing = True
-            return SpanExportResult.FAILURE
-        self._failing = False
-        return SpanExportResult.SUCCESS
+_SCOPE = InstrumentationScope(NAME, VERSION)
+_FAILED, _UNSET = Status(StatusCode.ERROR), Status()
 
 
 def _otlp_is_on(signal: str) -> bool:
@@ -61,10 +48,10 @@ def _spans_to_collector() -> BatchSpanProcessor:
     return BatchSpanProcessor(OTLPSpanExporter())
 
 
-def _metrics_to_collector() -> MetricReader:
-    from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+def _metrics_to_collector(resource: Resource) -> "Metrics":
+    from broker.telemetry.metrics import Metrics
 
-    return PeriodicExportingMetricReader(OTLPMetricExporter())
+    return Metrics(resource)
 
 
 def _if_usable(what: str, build: Callable[[], T]) -> list[T]:
@@ -76,31 +63,51 @@ def _if_usable(what: str, build: Callable[[], T]) -> list[T]:
         return []
 
 
-class Providers:
+class Exports:
     def __init__(self, file: Path | None) -> None:
         resource = Resource.create({"service.version": VERSION})
         if str(resource.attributes["service.name"]).startswith("unknown_service"):
             resource = resource.merge(Resource({"service.name": NAME}))
-        self._processors = _if_usable("Spans", partial(_spans_to_file, file)) if file else []
-        if _otlp_is_on("TRACES"):
+        self._resource = resource
+        self._sampler = TracerProvider(resource=resource, shutdown_on_exit=False).sampler
+        on = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() != "true"
+        self._processors = _if_usable("Spans", partial(_spans_to_file, file)) if on and file else []
+        if on and _otlp_is_on("TRACES"):
             self._processors += _if_usable("Spans", _spans_to_collector)
-        traces = TracerProvider(resource=resource, shutdown_on_exit=False)
-        for processor in self._processors:
-            traces.add_span_processor(processor)
-        self.tracer = traces.get_tracer(NAME, VERSION)
+        measuring = on and _otlp_is_on("METRICS")
+        self._metrics = _if_usable("Metrics", partial(_metrics_to_collector, resource)) if measuring else []
 
-        readers = _if_usable("Metrics", _metrics_to_collector) if _otlp_is_on("METRICS") else []
-        self.measuring = bool(readers)
-        self._metrics = MeterProvider(readers, resource, shutdown_on_exit=False)
-        meter = self._metrics.get_meter(NAME, VERSION)
-        self.served, self.sent = (
-            meter.create_histogram(f"mcp.{side}.operation.duration", "s", explicit_bucket_boundaries_advisory=_SECONDS)
-            for side in ("server", "client")
+    def samples(self, parent: Context, trace_id: int, method: str) -> bool:
+        return (
+            self._sampler.should_sample(parent, trace_id, method, SpanKind.SERVER).decision
+            == Decision.RECORD_AND_SAMPLE
         )
-        self.decisions = meter.create_counter("toolkeeper.decisions", "{call}")
+
+    def take(self, operation: Operation) -> None:
+        if not (self._processors or self._metrics):
+            return
+        ended = time.time_ns()
+        attributes = {name: value for name, value in operation.attributes.items() if value is not None}
+        target = attributes.get("gen_ai.tool.name") or attributes.get("gen_ai.prompt.name")
+        span = ReadableSpan(
+            f"{operation.method} {target}" if target else operation.method,
+            operation.context,
+            operation.parent,
+            self._resource,
+            attributes,
+            kind=operation.kind,
+            status=_FAILED if "error.type" in attributes else _UNSET,
+            start_time=operation.started,
+            end_time=ended,
+            instrumentation_scope=_SCOPE,
+        )
+        for processor in self._processors:
+            processor.on_end(span)
+        for metrics in self._metrics:
+            metrics.count(operation, attributes, (ended - operation.started) / 1e9)
 
     def flushing(self) -> list[threading.Thread]:
-        endings = [*(processor.shutdown for processor in self._processors), self._metrics.shutdown]
+        endings = [*(each.shutdown for each in self._processors), *(each.shutdown for each in self._metrics)]
         threads = [threading.Thread(target=ending, daemon=True) for ending in endings]
         for thread in threads:
             thread.start()

@@ -1,49 +1,52 @@
-"""One span for each request that Toolkeeper serves, and one for each that it sends."""
+"""One span for each request that Toolkeeper serves, and one for each that it sends.
+
+A span is a few plain values until it ends, and only then becomes the SDK's. The SDK's live spans lock and check every
+attribute, which took a fifth of all the time that Toolkeeper added to a call.
+"""
 
 import asyncio
+import random
 import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry import propagate, trace
 from opentelemetry.context import Context
-from opentelemetry.trace import SpanKind, StatusCode
+from opentelemetry.trace import SpanContext, SpanKind, TraceFlags, get_current_span
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from broker.settings import TelemetrySettings
 from catalog.values import compact, shorten
 
 if TYPE_CHECKING:
-    from broker.telemetry.export import Providers
+    from broker.telemetry.export import Exports
 
 # A collector that is down must not keep Toolkeeper from ending.
 FLUSH_LIMIT = 1.0
-_CONTEXT_KEYS = ("traceparent", "tracestate", "baggage")
-# Metrics carry only attributes with few values.
-_DIMENSIONS = ("mcp.method.name", "mcp.protocol.version", "network.transport", "error.type", "toolkeeper.tool")
-_DECISION = ("toolkeeper.decision", "toolkeeper.outcome", "toolkeeper.code", "toolkeeper.tool")
 _LONGEST_CONTENT = 8000
+_LONGEST_CONTEXT = 8192
+_W3C = TraceContextTextMapPropagator()
 
 
 class Operation:
     def __init__(
-        self, telemetry: "Telemetry", kind: SpanKind, method: str, parent: Context, attributes: dict[str, Any]
+        self,
+        exports: "Exports",
+        kind: SpanKind,
+        method: str,
+        context: SpanContext,
+        parent: SpanContext | None,
+        baggage: str | None,
     ) -> None:
-        self._telemetry = telemetry
-        self._kind = kind
-        self._method = method
-        self._started = time.perf_counter()
-        self.attributes = {"mcp.method.name": method} | attributes
-        """Set on the span when it ends. None leaves one out."""
+        self.kind, self.method, self.context, self.parent = kind, method, context, parent
+        self.started = time.time_ns()
+        self.attributes: dict[str, Any] = {"mcp.method.name": method}
+        """None leaves one out."""
         self.decides = False
         """Whether a call's decision is counted here. One that takes two requests counts once."""
-        self._span = telemetry.providers.tracer.start_span(method, parent, kind)
-        self._context = trace.set_span_in_context(self._span, parent)
-
-    @property
-    def trace_id(self) -> str | None:
-        context = self._span.get_span_context()
-        return trace.format_trace_id(context.trace_id) if context.is_valid else None
+        self.trace_id = f"{context.trace_id:032x}"
+        self._exports = exports
+        self._baggage = baggage
 
     def name_tool(self, name: str) -> None:
         self.attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": shorten(name, 200)}
@@ -53,36 +56,28 @@ class Operation:
             self.attributes[attribute] = shorten(compact(masked), _LONGEST_CONTENT)
 
     def child(self, method: str, attributes: dict[str, Any]) -> "Operation":
-        return Operation(self._telemetry, SpanKind.CLIENT, method, self._context, attributes)
+        own = self.context
+        context = SpanContext(own.trace_id, _new_id(64), False, own.trace_flags, own.trace_state)
+        child = Operation(self._exports, SpanKind.CLIENT, method, context, own, self._baggage)
+        child.attributes |= attributes
+        return child
 
     def carrier(self) -> dict[str, str]:
         """For the `_meta` of the request that this span stands for."""
-        entries: dict[str, str] = {}
-        propagate.inject(entries, self._context)
+        context = self.context
+        entries = {"traceparent": f"00-{self.trace_id}-{context.span_id:016x}-{context.trace_flags:02x}"}
+        if context.trace_state:
+            entries["tracestate"] = context.trace_state.to_header()
+        if self._baggage:
+            entries["baggage"] = self._baggage
         return entries
 
     def end(self) -> None:
-        attributes = {name: value for name, value in self.attributes.items() if value is not None}
-        if target := attributes.get("gen_ai.tool.name") or attributes.get("gen_ai.prompt.name"):
-            self._span.update_name(f"{self._method} {target}")
-        self._span.set_attributes(attributes)
-        if "error.type" in attributes:
-            self._span.set_status(StatusCode.ERROR)
-        self._span.end()
-        providers = self._telemetry.providers
-        if providers.measuring:
-            histogram = providers.served if self._kind == SpanKind.SERVER else providers.sent
-            histogram.record(time.perf_counter() - self._started, _picked(attributes, _DIMENSIONS))
-            if self.decides:
-                providers.decisions.add(1, _picked(attributes, _DECISION))
+        self._exports.take(self)
 
 
-def _picked(attributes: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    picked = {name: attributes[name] for name in names if name in attributes}
-    # Only a tool that exists: a model can make up any number of names.
-    if picked.pop("toolkeeper.tool", None) and "gen_ai.tool.name" in attributes:
-        picked["gen_ai.tool.name"] = attributes["gen_ai.tool.name"]
-    return picked
+def _new_id(bits: int) -> int:
+    return random.getrandbits(bits) or 1
 
 
 class Telemetry:
@@ -90,19 +85,29 @@ class Telemetry:
         self.settings = settings
 
     @cached_property
-    def providers(self) -> "Providers":
-        from broker.telemetry.export import Providers  # The SDK is too slow to import before the first answer.
+    def exports(self) -> "Exports":
+        from broker.telemetry.export import Exports  # The SDK is too slow to import before the first answer.
 
-        return Providers(self.settings.file)
+        return Exports(self.settings.file)
 
     def serving(self, method: str, meta: Mapping[str, Any], attributes: dict[str, Any]) -> Operation:
-        carrier = {key: meta[key] for key in _CONTEXT_KEYS if isinstance(meta.get(key), str)}
-        parent = propagate.extract(carrier, Context()) if carrier else Context()
-        return Operation(self, SpanKind.SERVER, method, parent, attributes)
+        carried = {
+            key: value
+            for key in ("traceparent", "tracestate", "baggage")
+            if isinstance(value := meta.get(key), str) and len(value) <= _LONGEST_CONTEXT
+        }
+        outer = _W3C.extract(carried, Context()) if carried else Context()
+        parent = given if (given := get_current_span(outer).get_span_context()).is_valid else None
+        trace_id = parent.trace_id if parent else _new_id(128)
+        flags = TraceFlags(self.exports.samples(outer, trace_id, method))
+        context = SpanContext(trace_id, _new_id(64), False, flags, given.trace_state)
+        operation = Operation(self.exports, SpanKind.SERVER, method, context, parent, carried.get("baggage"))
+        operation.attributes |= attributes
+        return operation
 
     async def close(self) -> None:
-        if "providers" not in vars(self):
+        if "exports" not in vars(self):
             return
-        threads, deadline = self.providers.flushing(), time.monotonic() + FLUSH_LIMIT
+        threads, deadline = self.exports.flushing(), time.monotonic() + FLUSH_LIMIT
         while any(thread.is_alive() for thread in threads) and time.monotonic() < deadline:
             await asyncio.sleep(0.005)

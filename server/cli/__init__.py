@@ -1,5 +1,6 @@
 """The command line. Exit 0: fine. 1: it found or refused something. 2: bad usage or config."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -39,7 +40,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"server.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        # Imports make many objects and no garbage. Looking for some takes a sixth of the start.
+        gc.disable()
+        try:
+            command: click.Command = getattr(import_module(f"server.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        finally:
+            gc.freeze()
+            gc.enable()
         return command
 
     def invoke(self, ctx: click.Context) -> None:

@@ -42,7 +42,7 @@ async def _run(config: Config, path: Path, loaded: tuple[int, ...] | None, port:
         except OSError as error:
             raise click.ClickException(f"The console cannot start: {error}") from None
         click.echo(f"This link signs you in once, within {CODE_LASTS / 60:.0f} minutes. Ctrl+C stops.", err=True)
-        broker.warm_up()
+        await broker.warm_up()
         broker.chores.start(follow_config(broker, path, loaded))
         broker.chores.start(local.stand_by())
         await ended.wait()

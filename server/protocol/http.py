@@ -88,7 +88,7 @@ class HttpFace:
     async def serve(self, listener: socket.socket) -> None:
         broker, ended = self._broker, asyncio.Event()
         on_termination(ended.set)
-        broker.warm_up()
+        broker.chores.start(broker.warm_up())
         broker.fleet.start(*broker.fleet.shared())
         broker.chores.start(self._team.forget_the_idle())
         config = uvicorn.Config(

@@ -54,7 +54,7 @@ class StdioHost:
         self._broker.fleet.audience.capabilities = declared_capabilities(connection)
         if not self._met:
             self._met = True
-            self._broker.warm_up()
+            self._broker.chores.start(self._broker.warm_up())
 
     def _stateless(self, method: str, params: Mapping[str, Any] | None) -> ServerRunner[None]:
         route = classify_inbound_request({"method": method, "params": params})
