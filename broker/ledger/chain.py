@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 
 from sqlalchemy import bindparam, select, update
 
@@ -14,6 +15,7 @@ _SIGNED = (
     *("seq", "previous", "call_id", "time", "owner", "tenant", "principal", "tool", "outcome", "code", "proposal"),
     *("checks", "command", "receipt", "trace_id", "identity", "request_key", "holder", "in_doubt_until", "effect_time"),
 )
+_signed_values = itemgetter(*_SIGNED)
 # Stands in for a signature where signing anew would hide what somebody did.
 BROKEN = "broken"
 _MOVE_HEAD = update(head).values({name: bindparam(f"new_{name}") for name in ("seq", "call_id", "signature")})
@@ -32,7 +34,7 @@ class Chain:
         self._seal = seal
 
     def signature(self, row: Row) -> str:
-        return self._seal.sign("entry", *[row[name] for name in _SIGNED])
+        return self._seal.sign("entry", *_signed_values(row))
 
     def intact(self, row: Row) -> bool:
         return bool(row["signature"] == self.signature(row))

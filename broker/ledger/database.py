@@ -1,32 +1,35 @@
 """One connection to the ledger's database: opening it, migrating it, and transactions."""
 
 import logging
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from filelock import FileLock
-from sqlalchemy import URL, Connection, Executable, NullPool, create_engine, inspect, select, text
+from sqlalchemy import Connection, Dialect, Executable, inspect, select, text
+from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.exc import SQLAlchemyError
 
 from broker.errors import LedgerUnavailable
-from broker.files import private_folder
 from broker.ledger import tables
+from broker.ledger.backend import Backend
+from broker.ledger.statements import Row, compiled
 
-Row = dict[str, Any]
-# Other processes hold the write lock for milliseconds. One that holds it this long is stuck, and the caller is told.
-LOCK_WAIT = 10
+__all__ = ["Database", "Row"]
+
+T = TypeVar("T")
 _LOCK_HEAD = select(tables.head).with_for_update()
 
 
 class Database:
-    def __init__(self, state_dir: Path) -> None:
-        self.path = state_dir / "ledger.db"
+    def __init__(self, backend: Backend) -> None:
+        self.name = backend.name
+        self._backend = backend
+        self._errors = (SQLAlchemyError, OSError, backend.driver_error)
         self._open: Connection | None = None
+        self._cursor: DBAPICursor
+        self._dialect: Dialect
         self._head: Row | None = None
-        self._file: os.stat_result
+        self._in_transaction = False
 
     @property
     def head(self) -> Row:
@@ -35,17 +38,20 @@ class Database:
         return self._head
 
     def rows(self, query: Executable, values: Mapping[str, Any] | None = None) -> list[Row]:
-        with self._guarded() as connection:
-            result = connection.execute(query, values)
-            names = list(result.keys())
-            return [dict(zip(names, row, strict=True)) for row in result.all()]
+        return self._run(lambda: compiled(query, self._dialect, ()).rows(self._cursor, values or {}))
 
     def row(self, query: Executable, values: Mapping[str, Any] | None = None) -> Row | None:
-        return next(iter(self.rows(query, values)), None)
+        rows = self.rows(query, values)
+        return rows[0] if rows else None
 
     def change(self, statement: Executable, values: Mapping[str, Any] | Sequence[Row] | None = None) -> int:
-        with self._guarded() as connection:
-            return connection.execute(statement, values).rowcount
+        if self._head is None:
+            with self.writing():
+                return self.change(statement, values)
+        each = values if isinstance(values, Sequence) else [values or {}]
+        if not each:
+            return 0
+        return self._run(lambda: compiled(statement, self._dialect, tuple(each[0])).change(self._cursor, each))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -53,14 +59,11 @@ class Database:
         if self._head is not None:
             yield
             return
-        with self._guarded() as connection, _transaction(connection):
-            # SQLite would go on writing to a file that was removed, where nobody else could see it.
-            if not os.path.samestat(self._file, self.path.stat()):
-                raise OSError("it was replaced while in use")
+        with self._transaction(self._begin_writing) as head:
+            if not head:
+                raise self.damaged("the head of its chain is gone")
+            self._head = head[0]
             try:
-                self._head = self.row(_LOCK_HEAD)
-                if self._head is None:
-                    raise self.damaged("the head of its chain is gone")
                 yield
             finally:
                 self._head = None
@@ -68,55 +71,61 @@ class Database:
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """Reads that see one moment, and hold no writer up."""
-        with self._guarded() as connection, _transaction(connection, "BEGIN"):
+        if self._in_transaction:
+            yield
+            return
+        with self._transaction(lambda: self._cursor.execute(self._backend.begin_reading)):
             yield
 
     def damaged(self, how: str) -> LedgerUnavailable:
-        return LedgerUnavailable(f"The ledger {self.path} is damaged: {how}.")
+        return LedgerUnavailable(f"The ledger {self.name} is damaged: {how}.")
 
     def close(self) -> None:
         if self._open is not None:
-            with suppress(SQLAlchemyError):
-                self._open.close()
+            with suppress(*self._errors):
+                self._cursor.close()
+            with suppress(*self._errors):
+                self._open.invalidate()  # Closes it, without the rollback that a dead connection would fail.
             self._open = None
 
+    def _begin_writing(self) -> list[Row]:
+        self._cursor.execute(self._backend.begin_writing)
+        self._backend.check_in_place()
+        return compiled(_LOCK_HEAD, self._dialect, ()).rows(self._cursor, {})
+
     @contextmanager
-    def _guarded(self) -> Iterator[Connection]:
+    def _transaction(self, begin: Callable[[], T]) -> Iterator[T]:
+        begun = self._run(begin)
+        self._in_transaction = True
+        try:
+            yield begun
+            self._run(lambda: self._cursor.execute("COMMIT"))
+        except BaseException:
+            with suppress(LedgerUnavailable):
+                self._run(lambda: self._cursor.execute("ROLLBACK"))
+            raise
+        finally:
+            self._in_transaction = False
+
+    def _run(self, work: Callable[[], T], *, last_try: bool = False) -> T:
+        """Outside a transaction nothing has been changed yet, so the work can be tried again on a new connection."""
         try:
             if self._open is None:
-                self._open = self._connect()
-            yield self._open
-        except (SQLAlchemyError, OSError) as error:
+                self._connect()
+            return work()
+        except self._errors as error:
+            may_try_again = not (last_try or self._in_transaction)
+            recovered = may_try_again and self._open is not None and self._backend.recover(error, self._open)
             self.close()
-            # The library's own text would quote the statement's values.
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise LedgerUnavailable(f"The ledger {self.path} cannot be used: {cause}") from error
+            if recovered:
+                return self._run(work, last_try=True)
+            raise unusable(self.name, error) from error
 
-    def _connect(self) -> Connection:
-        private_folder(self.path.parent)
-        engine = create_engine(
-            URL.create("sqlite", database=str(self.path)),
-            poolclass=NullPool,
-            isolation_level="AUTOCOMMIT",
-            connect_args={"timeout": LOCK_WAIT},
-        )
-        # Switching to WAL does not wait for other connections as a transaction does.
-        with FileLock(self.path.with_name("ledger.lock"), timeout=3 * LOCK_WAIT, mode=0o600):
-            if not self.path.exists():
-                self.path.touch(mode=0o600)
-            elif not self.path.stat().st_size and self.path.with_name("ledger.key").exists():
-                # The key is made after the tables. SQLite would take an emptied file for a new database.
-                raise self.damaged("it is empty. Restore it, or remove it to start a new one")
-            self._file = self.path.stat()
-            connection = engine.connect()
-            try:
-                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-                connection.exec_driver_sql("PRAGMA synchronous=FULL")
-                self._migrate(connection)
-            except BaseException:
-                connection.close()
-                raise
-        return connection
+    def _connect(self) -> None:
+        if self._in_transaction:
+            raise OSError("its connection was lost during a transaction")
+        connection = self._backend.connect(self._migrate)
+        self._open, self._dialect, self._cursor = connection, connection.dialect, connection.connection.cursor()
 
     def _migrate(self, connection: Connection) -> None:
         versioned = inspect(connection).has_table("alembic_version")
@@ -124,26 +133,22 @@ class Database:
         if revision == tables.REVISION:
             return
         if revision is not None and revision > tables.REVISION:
-            raise LedgerUnavailable(f"The ledger {self.path} has format {revision}. It needs a newer Toolkeeper.")
+            raise LedgerUnavailable(f"The ledger {self.name} has format {revision}. It needs a newer Toolkeeper.")
         from alembic import command, config, util  # Slow to import, and needed once for each format.
 
         logging.getLogger("alembic").setLevel(logging.WARNING)
         alembic = config.Config(attributes={"connection": connection})
         alembic.set_main_option("script_location", "broker.ledger:migrations")
+        # Alembic reads the format again, so one that waited here for another process finds nothing left to do.
+        connection.exec_driver_sql(self._backend.begin_migrating)
         try:
-            with _transaction(connection):
-                command.upgrade(alembic, "head")
+            command.upgrade(alembic, "head")
         except util.CommandError as error:
             raise self.damaged(f"its format {revision} is not known") from error
+        connection.exec_driver_sql("COMMIT")
 
 
-@contextmanager
-def _transaction(connection: Connection, begin: str = "BEGIN IMMEDIATE") -> Iterator[None]:
-    connection.exec_driver_sql(begin)
-    try:
-        yield
-    except BaseException:
-        with suppress(SQLAlchemyError):
-            connection.exec_driver_sql("ROLLBACK")
-        raise
-    connection.exec_driver_sql("COMMIT")
+def unusable(name: str, error: Exception) -> LedgerUnavailable:
+    # The rest of the library's text would quote the statement's values.
+    cause = str(getattr(error, "orig", error)).partition("\n")[0]
+    return LedgerUnavailable(f"The ledger {name} cannot be used: {cause}")

@@ -76,16 +76,15 @@ class Entries:
             self._chain.extend(rows)
             self._database.change(_INSERT, rows)
 
-    def move(self, call_id: str, outcome: Outcome, *, held_by: str | None = None, **changes: Any) -> Entry | None:
-        """The entry after the move, or None if the table of outcomes does not allow it or another holds the call."""
+    def move(self, call_id: str, outcome: Outcome, *, held_by: str | None = None, **changes: Any) -> bool:
+        """False if the table of outcomes does not allow the move, or another holds the call."""
         with self._database.writing():
             row = self._database.row(_BY_ID, {"call_id": call_id})
             if row is None or outcome not in MOVES.get(row["outcome"], ()) or held_by not in (None, row["holder"]):
-                return None
+                return False
             holder = changes.get("holder", row["holder"])
-            moved = self._chain.resigned(row, _stored(changes | {"outcome": outcome}, holder))
-            self.rewrite(row, moved)
-        return _entry(moved)
+            self.rewrite(row, self._chain.resigned(row, _stored(changes | {"outcome": outcome}, holder)))
+        return True
 
     def amend_receipt(self, call_id: str, receipt: Row) -> None:
         with self._database.writing():

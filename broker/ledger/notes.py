@@ -17,6 +17,9 @@ _OF_OTHERS = (
     .where(notes.c.author != bindparam("reader"))
     .order_by(notes.c.created)
 )
+_OF_TOPIC = notes.c.topic == bindparam("topic")
+_LATEST = select(notes.c.key).where(_OF_TOPIC).order_by(notes.c.created.desc()).limit(bindparam("most"))
+_DROP_OLDER = delete(notes).where(_OF_TOPIC, notes.c.key.not_in(_LATEST))
 _ANY_EXPIRED = select(notes.c.key).where(notes.c.expires < bindparam("now")).limit(1)
 
 
@@ -40,8 +43,7 @@ class Notes:
         """Keeps only the latest notes of its topic."""
         with self._database.writing():
             self.add_first(note)
-            latest = select(notes.c.key).where(notes.c.topic == note.topic).order_by(notes.c.created.desc()).limit(most)
-            self._database.change(delete(notes).where(notes.c.topic == note.topic, notes.c.key.not_in(latest)))
+            self._database.change(_DROP_OLDER, {"topic": note.topic, "most": most})
 
     def get(self, key: str) -> Note | None:
         row = self._database.row(_BY_KEY, {"key": key, "now": time.time()})

@@ -15,6 +15,7 @@ from broker.ledger.notes import Notes
 from broker.ledger.pins import Pins
 from broker.ledger.retention import Retention
 from broker.ledger.shortlists import Shortlists
+from broker.ledger.sqlite import Sqlite
 from broker.ledger.writes import Writes
 from broker.seal import Seal
 from broker.settings import Settings
@@ -24,7 +25,7 @@ class Ledger:
     """Opens, and if need be creates or migrates, the ledger. Every method may raise `LedgerUnavailable`."""
 
     def __init__(self, settings: Settings) -> None:
-        self.database = Database(settings.state_dir)
+        self.database = Database(Sqlite(settings.state_dir))
         try:
             self.seal = Seal(self._key(settings.state_dir / "ledger.key"))
         except LedgerUnavailable:

@@ -126,7 +126,8 @@ class Writes:
                 return None
             settled = evidence | {"time": iso(time.time()), "was": entry.outcome}
             receipt = (entry.receipt or {}) | {"outcome": outcome, "settled": settled}
-            return self._entries.move(call_id, outcome, code=None, receipt=receipt, in_doubt_until=None)
+            moved = self._entries.move(call_id, outcome, code=None, receipt=receipt, in_doubt_until=None)
+            return self._entries.get(call_id) if moved else None
 
     def resolve(self, call_id: str, outcome: Outcome, person: Principal) -> Entry:
         entry = self._entries.get(call_id)

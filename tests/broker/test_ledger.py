@@ -79,7 +79,7 @@ def prune(ledger, before):
 
 
 def test_the_migrations_build_the_tables_that_the_code_expects(ledger):
-    with ledger.database._guarded() as connection:
+    with ledger.database._backend.connect(lambda connection: None) as connection:
         context = MigrationContext.configure(connection, opts={"compare_type": True})
         assert (context.get_current_revision(), compare_metadata(context, metadata)) == (REVISION, [])
 

@@ -1,0 +1,60 @@
+"""The ledger in a file, for the processes of one machine."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import URL, Connection, NullPool, create_engine
+
+from broker.errors import LedgerUnavailable
+from broker.files import private_folder
+from broker.ledger.backend import LOCK_WAIT
+
+
+class Sqlite:
+    driver_error: type[Exception] = sqlite3.Error
+    begin_writing = begin_migrating = "BEGIN IMMEDIATE"
+    begin_reading = "BEGIN"
+
+    def __init__(self, state_dir: Path) -> None:
+        self.path = state_dir / "ledger.db"
+        self.name = str(self.path)
+        self._file: os.stat_result
+        self._engine = create_engine(
+            URL.create("sqlite", database=self.name),
+            poolclass=NullPool,
+            isolation_level="AUTOCOMMIT",
+            connect_args={"timeout": LOCK_WAIT},
+        )
+
+    def connect(self, migrate: Callable[[Connection], None]) -> Connection:
+        private_folder(self.path.parent)
+        # Switching to WAL does not wait for other connections as a transaction does.
+        with FileLock(self.path.with_name("ledger.lock"), timeout=3 * LOCK_WAIT, mode=0o600):
+            if not self.path.exists():
+                self.path.touch(mode=0o600)
+            elif not self.path.stat().st_size and self.path.with_name("ledger.key").exists():
+                # The key is made after the tables. SQLite would take an emptied file for a new database.
+                raise LedgerUnavailable(
+                    f"The ledger {self.name} is damaged: it is empty. Restore it, or remove it to start a new one."
+                )
+            self._file = self.path.stat()
+            connection = self._engine.connect()
+            try:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                connection.exec_driver_sql("PRAGMA synchronous=FULL")
+                migrate(connection)
+            except BaseException:
+                connection.close()
+                raise
+        return connection
+
+    def check_in_place(self) -> None:
+        # SQLite would go on writing to a file that was removed.
+        if not os.path.samestat(self._file, self.path.stat()):
+            raise OSError("it was replaced while in use")
+
+    def recover(self, error: Exception, connection: Connection) -> bool:
+        return False

@@ -1,0 +1,52 @@
+"""Statements are built with SQLAlchemy Core, compiled once, and run on the driver's own cursor.
+
+Core's way of running one costs several times what SQLite then needs. Values reach the driver and come back as they
+are, so a column holds text or a number.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import ClauseElement, Dialect, Executable
+from sqlalchemy.engine.interfaces import DBAPICursor
+from sqlalchemy.sql.compiler import SQLCompiler
+
+Row = dict[str, Any]
+
+
+class Statement:
+    def __init__(self, built: Executable, dialect: Dialect, names: tuple[str, ...]) -> None:
+        assert isinstance(built, ClauseElement)
+        compiled = built.compile(dialect=dialect, column_keys=list(names))
+        assert isinstance(compiled, SQLCompiler) and compiled.positiontup is not None
+        self._compiled, self._order = compiled, compiled.positiontup
+        self._fixed = {name: bind.effective_value for bind, name in compiled.bind_names.items() if not bind.required}
+        self._columns: list[str] = []
+
+    def rows(self, cursor: DBAPICursor, values: Mapping[str, Any]) -> list[Row]:
+        self._execute(cursor, values)
+        self._columns = columns = self._columns or [column[0] for column in cursor.description]
+        return [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]
+
+    def change(self, cursor: DBAPICursor, each: Sequence[Mapping[str, Any]]) -> int:
+        if len(each) == 1:
+            self._execute(cursor, each[0])
+        else:
+            cursor.executemany(self._compiled.string, [self._in_order(values) for values in each])
+        return cursor.rowcount
+
+    def _execute(self, cursor: DBAPICursor, values: Mapping[str, Any]) -> None:
+        if self._compiled.post_compile_params:  # The text of an IN depends on the length of its list.
+            expanded = self._compiled.construct_expanded_state(dict(values))
+            cursor.execute(expanded.statement, expanded.positional_parameters)
+        else:
+            cursor.execute(self._compiled.string, self._in_order(values))
+
+    def _in_order(self, values: Mapping[str, Any]) -> list[Any]:
+        given = {**self._fixed, **values} if self._fixed else values
+        return [given[name] for name in self._order]
+
+
+# By the identity of what was built: a module's constants stay, and statements built for one use pass through.
+compiled = lru_cache(maxsize=128)(Statement)
