@@ -221,7 +221,7 @@ def test_only_acknowledged_differences_pass(history, tmp_path):
     found = report(history.world, "--acknowledged", file, **changes)["changed"]
     assert [(each["now_runs"], each["acknowledged"]) for each in found] == [(True, False), (False, True)]
 
-    cause = found[0]["differences"][0]["cause"]
+    cause = found[0]["differences"][0]["cause"].replace(" ", "\N{NO-BREAK SPACE}", 1)
     more = [
         {"cause": cause, "owner": "finance", "reason": "checked later"},
         {"call_id": "x", "owner": "a", "reason": "b"},

@@ -19,7 +19,7 @@ class Acknowledgement(Section):
     """A name or glob."""
     kind: Kind | None = None
     cause: Words | None = None
-    """As the report words it."""
+    """As the report words it, however it was spaced or folded when copied."""
 
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:
@@ -37,7 +37,7 @@ class Acknowledgement(Section):
         return (
             self.call_id in (None, change.entry.call_id)
             and self.kind in (None, difference.kind)
-            and self.cause in (None, difference.cause)
+            and (self.cause is None or self.cause.split() == difference.cause.split())
             and (self.tool is None or matches(change.entry.tool, [self.tool]))
         )
 
