@@ -151,14 +151,16 @@ class Directory:
 
     def relink(self, server: str, block: Object) -> Object:
         """A block of a server's result, with its resource under the URI that leads back to that server."""
-        if block.get("type") == "resource":
-            return block | {"resource": self.relink(server, block["resource"])}
-        if not isinstance(uri := block.get("uri"), str) or not any(
-            each.name == server for each in self.offering(RESOURCES)
-        ):
-            return block
+        if block["type"] == "resource":
+            resource = block["resource"]
+            return block | {"resource": resource | {"uri": self.linked_uri(server, resource["uri"])}}
+        return block | {"uri": self.linked_uri(server, block["uri"])} if block["type"] == "resource_link" else block
+
+    def linked_uri(self, server: str, uri: str) -> str:
+        if not any(each.name == server for each in self.offering(RESOURCES)):
+            return uri
         # An unlisted URI is that of the first server to link to it. A web address means the same whoever does.
         if self.session.links.get(uri, server) != server and not uri.startswith(("http://", "https://")):
-            return block | {"uri": uri if self._claimants(uri) == [server] else _qualified(server, uri)}
+            return uri if self._claimants(uri) == [server] else _qualified(server, uri)
         self.session.saw_link(uri, server)
-        return block | {"uri": self.public_uri(server, uri)}
+        return self.public_uri(server, uri)

@@ -81,6 +81,10 @@ class _Writer:
 def _mend_keywords(plain: Object) -> None:
     if _UNPORTABLE_PATTERN.search(plain.get("pattern", "")):
         del plain["pattern"]
+    # Older drafts let these be anything, and the listed schema is read as 2020-12.
+    for keyword, kind in (("examples", list), ("deprecated", bool)):
+        if keyword in plain and not isinstance(plain[keyword], kind):
+            del plain[keyword]
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         # Draft 4 has a flag here, and later drafts the number.
         if isinstance(plain.get(exclusive), bool) and plain.pop(exclusive) and bound in plain:

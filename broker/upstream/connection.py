@@ -1,6 +1,7 @@
 """MCP with one server, in whichever era it speaks. Results pass through as plain JSON, so that nothing is lost."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from itertools import count
@@ -14,6 +15,7 @@ from mcp.shared.inbound import (
     MCP_PROTOCOL_VERSION_HEADER,
     NAME_BEARING_METHODS,
     encode_header_value,
+    find_invalid_x_mcp_header,
     mcp_param_headers,
     x_mcp_header_map,
 )
@@ -38,6 +40,8 @@ from broker.upstream.streams import ACKNOWLEDGED, Streams
 from broker.version import NAME, VERSION
 from broker.wire import Unreadable
 from catalog.values import Object, map_strings
+
+log = logging.getLogger(__name__)
 
 Era = Literal["handshake", "stateless"]
 
@@ -125,6 +129,8 @@ class Connection:
 
     async def request(self, method: str, params: Object, caller: Caller, input_schema: Object) -> Object:
         """One call. The questions that a stateless server returns are answered on the way."""
+        if not self._offers(method):
+            raise MCPError(METHOD_NOT_FOUND, f"Server {self._name} does not offer {method}.")
         if method == "resources/subscribe":
             return await self.streams.subscribe(params["uri"])
         if self.era == "handshake":
@@ -146,10 +152,22 @@ class Connection:
                 raise
             if result.get("resultType") != "input_required":
                 return result
-            continuation = {"requestState": result["requestState"]} if "requestState" in result else {}
+            state = result.get("requestState")
+            continuation = {"requestState": state} if isinstance(state, str) else {}
             if asked := result.get("inputRequests"):
                 continuation["inputResponses"] = await self._answer_all(asked, caller)
+            if not continuation:
+                # To send the same request again could be to do the same write again.
+                raise Unreadable(INTERNAL_ERROR, "it asked for input without saying which")
         raise Unreadable(INTERNAL_ERROR, f"it asked for more input {MOST_ROUNDS} times")
+
+    def _offers(self, method: str) -> bool:
+        if method == "completion/complete":
+            # The first version of the protocol has the request, but no capability for it.
+            return "completions" in self.capabilities or self.version == "2024-11-05"
+        if method == "resources/subscribe":
+            return isinstance(declared := self.capabilities.get("resources"), dict) and bool(declared.get("subscribe"))
+        return True
 
     async def _answer_all(self, asked: Any, caller: Caller) -> dict[str, Object]:
         if not isinstance(asked, dict) or not all(isinstance(each, dict) for each in asked.values()):
@@ -167,7 +185,10 @@ class Connection:
             return await self.round_trip(method, params, options)
 
     async def round_trip(self, method: str, params: Object, options: CallOptions | None = None) -> Object:
-        return await self._send(method, params, self.era, self.version, options or {})
+        result = await self._send(method, params, self.era, self.version, options or {})
+        if self.era == "stateless" and result.get("resultType") not in (None, "complete", "input_required"):
+            raise Unreadable(INTERNAL_ERROR, "its resultType is unknown")
+        return result
 
     async def want_logs(self, level: str | None) -> None:
         if level not in LOG_LEVELS or self.era != "handshake" or "logging" not in self.capabilities:
@@ -198,9 +219,17 @@ class Connection:
                 pages.append(items)
             cursor = page.get("nextCursor")
             if not isinstance(cursor, str) or cursor in cursors:
-                return [item for items in pages for item in items]
+                return [item for items in pages for item in items if key != "tools" or self._can_mirror(item)]
             cursors.append(cursor)
         raise Unreachable(f"its answer to {method} has more than {MOST_PAGES:,} pages")
+
+    def _can_mirror(self, tool: Any) -> bool:
+        """Over HTTP, the spec has a tool left out if the arguments that it marks cannot be sent as headers."""
+        if self.era != "stateless" or self.channel.transport != "tcp" or not isinstance(tool, dict):
+            return True
+        if problem := find_invalid_x_mcp_header(tool.get("inputSchema")):
+            log.warning("Tool %.200r of server %s is left out: %.300s", tool.get("name"), self._name, problem)
+        return problem is None
 
     async def _send(self, method: str, params: Object, era: Era, version: str | None, options: CallOptions) -> Object:
         if "request_id" not in options:

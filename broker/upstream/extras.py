@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from mcp.shared.exceptions import MCPError
-from mcp_types import Prompt, Resource, ResourceTemplate
-from pydantic import BaseModel, ValidationError
+from mcp_types.methods import validate_server_result
+from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
+from pydantic import ValidationError
 
 from broker.upstream.channel import Unreachable
 from broker.upstream.connection import Connection
@@ -15,28 +16,34 @@ from catalog.features import Extras
 from catalog.values import Object, map_strings
 
 LIST_LIMIT = 10.0
+_DECORATIONS = ("annotations", "icons", "size", "_meta")
 
 
 async def read_extras(connection: Connection, mask: Callable[[str], str]) -> Extras:
-    async def listed(capability: str, method: str, key: str, model: type[BaseModel]) -> list[Object]:
+    async def listed(capability: str, method: str, key: str) -> list[Object]:
         items = []
         if capability in connection.capabilities:
             with suppress(MCPError, Unreachable, TimeoutError):
                 items = await asyncio.wait_for(connection.every_page(method, key), LIST_LIMIT)
-        return [map_strings(item, mask) for item in items if _fits(item, model)]
+        return [map_strings(sound, mask) for item in items if (sound := _sound(item, method, key))]
 
     return Extras(
         *await asyncio.gather(
-            listed("resources", "resources/list", "resources", Resource),
-            listed("resources", "resources/templates/list", "resourceTemplates", ResourceTemplate),
-            listed("prompts", "prompts/list", "prompts", Prompt),
+            listed("resources", "resources/list", "resources"),
+            listed("resources", "resources/templates/list", "resourceTemplates"),
+            listed("prompts", "prompts/list", "prompts"),
         )
     )
 
 
-def _fits(item: Any, model: type[BaseModel]) -> bool:
-    try:
-        model.model_validate(item, by_name=False)
-    except ValidationError:
-        return False
-    return True
+def _sound(item: Any, method: str, key: str) -> Object | None:
+    """The item in a form that both eras accept. One that a host's era does not would cost it the whole list."""
+    if not isinstance(item, dict):
+        return None
+    for form in (item, {member: value for member, value in item.items() if member not in _DECORATIONS}):
+        page = {key: [form], "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        with suppress(ValidationError):
+            for version in (LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION):
+                validate_server_result(method, version, page)
+            return form
+    return None

@@ -34,6 +34,11 @@ def labelled(server: str, elicitation: Object) -> Object:
     return params | {"message": f"[{inert(server)}] {params.get('message', '')}"}
 
 
+def _can_sample(allowed: Object, params: Object) -> bool:
+    with_tools = "tools" in params or "toolChoice" in params
+    return "sampling" in allowed and ("tools" in allowed["sampling"] or not with_tools)
+
+
 async def relay(
     requests: dict[str, Object], name: str, server: ServerSettings, host: Host, mask: Callable[[str], str]
 ) -> dict[str, Object]:
@@ -48,7 +53,7 @@ async def relay(
             answers[key] = CANCELLED
             if params.get("mode", "form") in list(allowed.get("elicitation", ())):
                 for_host[key] = {"method": method, "params": labelled(name, params)}
-        elif method == SAMPLE and "sampling" in allowed:
+        elif method == SAMPLE and _can_sample(allowed, params):
             # To the host every server is Toolkeeper, so "this server's context" would be all of theirs.
             kept = {member: value for member, value in params.items() if member not in ("includeContext", "task")}
             for_host[key] = {"method": method, "params": kept}

@@ -5,6 +5,7 @@ nor one that a question has ended can stop the call halfway through its record.
 """
 
 import asyncio
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from broker.confirmation import FORM_KEY
 from broker.host import wants_log
 from broker.question import Question
 from catalog.values import Object
+from server.protocol.fitting import survives
 
 Context = ServerRequestContext[Any, Any]
 # How long a server's question waits for the person.
@@ -81,6 +83,7 @@ class Exchange:
         self.stateless = is_stateless(context)
         self._events: asyncio.Queue[_Notice | Pause | None] = asyncio.Queue()
         self._call: asyncio.Task[Object]
+        self._progress: float
 
     @property
     def capabilities(self) -> Object:
@@ -94,12 +97,7 @@ class Exchange:
         return level
 
     def tell(self, method: str, params: Object) -> None:
-        if method == "notifications/progress":
-            token = request_meta(self.context).get("progressToken")
-            wanted, params = token is not None, params | {"progressToken": token}
-        else:
-            wanted = wants_log(self, params)
-        if wanted and self._events.qsize() < MOST_WAITING_NOTICES:
+        if self._events.qsize() < MOST_WAITING_NOTICES:
             self._events.put_nowait(_Notice(method, params))
 
     async def confirm(self, question: Question) -> Object | None:
@@ -112,9 +110,14 @@ class Exchange:
             async with asyncio.timeout(QUESTION_LASTS):
                 if not self.stateless:
                     return await ask_in_turn(channel_of(self.context), requests)
-                self._events.put_nowait(pause := Pause(requests, asyncio.Future()))
-                return await pause.answers
+                if sound := {key: each for key, each in requests.items() if self._can_be_put(each)}:
+                    self._events.put_nowait(pause := Pause(sound, asyncio.Future()))
+                    return await pause.answers
         return {}
+
+    def _can_be_put(self, request: Object) -> bool:
+        question = {"resultType": "input_required", "inputRequests": {"only": request}}
+        return survives("inputRequests", self.context.method, self.context.protocol_version, question)
 
     def carry(self, call: asyncio.Task[Object]) -> None:
         self._call = call
@@ -122,13 +125,26 @@ class Exchange:
 
     async def follow(self) -> Object | Pause:
         """Passes the call's notifications on, in order, until it ends or pauses."""
+        self._progress = -math.inf
         try:
             while event := await self._events.get():
                 if isinstance(event, _Notice):
-                    await channel_of(self.context).notify(event.method, event.params)
+                    await self._pass_on(event)
                 elif not event.answers.done():
                     return event
         except asyncio.CancelledError:
             self._call.cancel()
             raise
         return self._call.result()
+
+    async def _pass_on(self, notice: _Notice) -> None:
+        """By the wishes of the request that is open now, which after a question is not the first."""
+        if notice.method != "notifications/progress":
+            if wants_log(self, notice.params):
+                await channel_of(self.context).notify(notice.method, notice.params)
+            return
+        token, progress = request_meta(self.context).get("progressToken"), notice.params.get("progress")
+        # Progress must rise, but a server starts counting anew with each retry, and each round of questions.
+        if token is not None and isinstance(progress, int | float) and progress > self._progress:
+            self._progress = progress
+            await channel_of(self.context).notify(notice.method, notice.params | {"progressToken": token})

@@ -11,18 +11,21 @@ from broker.directory import Directory
 from broker.driver import Call
 from broker.errors import Refusal
 from broker.host import Host, Nobody
+from broker.results.content import is_readable
 from broker.results.reply import Reply
 from broker.session import Session
 from broker.telemetry.spans import Operation
 from catalog.features import PROMPTS, RESOURCES
 from catalog.names import qualify
 from catalog.values import Object, shorten
-from server.protocol.fitting import UNCACHED
-from server.protocol.refusals import ProtocolRefusal, as_question, form_return
+from server.protocol.fitting import COMPLETE
+from server.protocol.refusals import ProtocolRefusal, as_question, form_return, require_capabilities
 
 # The handshake era's code for a resource that does not exist. The stateless era uses INVALID_PARAMS.
 RESOURCE_NOT_FOUND = -32002
-_NO_VALUES: Object = {"resultType": "complete", "completion": {"values": []}}
+# The spec's own codes. From a server they speak of Toolkeeper's headers, version or capabilities, not of the host's.
+_ABOUT_ONE_CONNECTION = range(-32099, -32019)
+_NO_VALUES: Object = COMPLETE | {"completion": {"values": []}}
 
 
 @dataclass
@@ -48,13 +51,14 @@ class Request:
         uri = self.params["uri"]
         server, own = await self.locate(uri)
         result = await self._call("resources/read", qualify(server, RESOURCES), {"uri": own}, uri)
-        if "contents" not in result:
+        if result["resultType"] == "input_required":
             return result
         directory = Directory(self.broker.fleet, self.session)
         contents = [
-            each | {"uri": uri} if each["uri"] == own else directory.relink(server, each) for each in result["contents"]
+            each | {"uri": uri if each["uri"] == own else directory.linked_uri(server, each["uri"])}
+            for each in result["contents"]
         ]
-        return UNCACHED | result | {"contents": contents, "cacheScope": "private"}
+        return result | {"contents": contents}
 
     async def subscribe(self, server: str, own: str, uri: str) -> None:
         await self._call("resources/subscribe", qualify(server, RESOURCES), {"uri": own}, uri, Nobody())
@@ -66,7 +70,7 @@ class Request:
         self.operation.attributes["gen_ai.prompt.name"] = shorten(name, 200)
         arguments = {"name": own, "arguments": self.params.get("arguments") or {}}
         result = await self._call("prompts/get", qualify(server, PROMPTS), arguments, name)
-        if "messages" in result:
+        if result["resultType"] == "complete":
             result["messages"] = [
                 each | {"content": directory.relink(server, each["content"])} for each in result["messages"]
             ]
@@ -103,17 +107,19 @@ class Request:
         if question := as_question(answer, host):
             return question
         assert isinstance(answer, Reply)
+        require_capabilities(answer, host)
         if answer.refusal:
             raise self._error(answer.refusal, answer.call_id, "uri" in arguments, asked_for)
         result = answer.result or {}
-        return result | {"resultType": "complete", "_meta": result.get("_meta", {}) | answer.receipt()}
+        if not is_readable(result, method):
+            raise MCPError(INTERNAL_ERROR, f"The result of call {answer.call_id} is no longer kept. Ask anew.")
+        return result | COMPLETE | {"_meta": result.get("_meta", {}) | answer.receipt()}
 
     def _error(self, refusal: Refusal, call_id: str, is_resource: bool, asked_for: str) -> MCPError:
         not_found = RESOURCE_NOT_FOUND if is_resource and not self.host.stateless else INVALID_PARAMS
         if error := refusal.server_error:
-            return MCPError(
-                not_found if error["code"] == RESOURCE_NOT_FOUND else error["code"], error["message"], error.get("data")
-            )
+            code = INTERNAL_ERROR if error["code"] in _ABOUT_ONE_CONNECTION else error["code"]
+            return MCPError(not_found if code == RESOURCE_NOT_FOUND else code, error["message"], error.get("data"))
         if refusal.code != "unknown_tool":
             return ProtocolRefusal(refusal, call_id, INTERNAL_ERROR if refusal.retryable else INVALID_PARAMS)
         refusal = Refusal(

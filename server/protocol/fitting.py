@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from mcp.shared.exceptions import MCPError
+from mcp_types import INTERNAL_ERROR
 from mcp_types.methods import serialize_server_result
 from mcp_types.version import is_version_at_least
 from pydantic import ValidationError
@@ -9,21 +11,24 @@ from pydantic import ValidationError
 from broker.results.content import structured_as_text, text_block
 from catalog.values import Object
 
+COMPLETE: Object = {"resultType": "complete"}
 # Lists depend on who asks, and on which servers are up.
-UNCACHED: Object = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+UNCACHED: Object = COMPLETE | {"ttlMs": 0, "cacheScope": "private"}
 _ESSENTIAL = frozenset({"type", "text", "data", "blob", "mimeType", "uri", "name", "resource"})
+_MOST_COMPLETIONS = 100
+# In a server's finished result these mean nothing, but the SDK would take them for a question.
+_OF_A_QUESTION = ("inputRequests", "requestState")
 
 
 def fit(method: str, result: Object, version: str) -> Object:
-    if method == "prompts/get" and "messages" in result:
-        messages = [message | {"content": _fit_block(message["content"], version)} for message in result["messages"]]
-        if not _survives("messages", method, version, {"resultType": "complete"} | result | {"messages": messages}):
-            messages = [message | {"content": _bare(message["content"])} for message in messages]
-        return result | {"messages": messages}
-    if method != "tools/call" or "content" not in result:
-        return result
-    fitted: Object = result | {"resultType": "complete"}
-    fitted["content"] = [_fit_block(block, version) for block in result["content"]]
+    if result["resultType"] == "input_required":
+        return _whole("inputRequests", method, version, result)
+    fitted = {key: value for key, value in result.items() if key not in _OF_A_QUESTION}
+    return _FITTERS[method](fitted, version)
+
+
+def _fit_tool_result(result: Object, version: str) -> Object:
+    fitted = result | {"content": [_fit_block(block, version) for block in result["content"]]}
     if "structuredContent" in result:
         introduced = "2025-06-18" if isinstance(result["structuredContent"], dict) else "2026-07-28"
         if not is_version_at_least(version, introduced):
@@ -31,18 +36,59 @@ def fit(method: str, result: Object, version: str) -> Object:
                 fitted["content"].append(text_block(text))
             del fitted["structuredContent"]
     plain = all(block.keys() == {"type", "text"} for block in fitted["content"])
-    if not plain and not _survives("content", method, version, fitted):
+    if not plain and not survives("content", "tools/call", version, fitted):
         # A malformed annotation must not cost the model the result of something that has happened.
         fitted["content"] = [_bare(block) for block in fitted["content"]]
     return fitted
 
 
-def _survives(member: str, method: str, version: str, result: Object) -> bool:
+def _fit_prompt(result: Object, version: str) -> Object:
+    messages = [message | {"content": _fit_block(message["content"], version)} for message in result["messages"]]
+    fitted = result | {"messages": messages}
+    if not survives("messages", "prompts/get", version, fitted):
+        fitted["messages"] = [message | {"content": _bare(message["content"])} for message in messages]
+        if not isinstance(fitted.get("description"), str):
+            fitted.pop("description", None)
+    return _whole("messages", "prompts/get", version, fitted)
+
+
+def _fit_resource(result: Object, version: str) -> Object:
+    fitted = UNCACHED | result | {"cacheScope": "private"}
+    if survives("contents", "resources/read", version, fitted):
+        return fitted
+    return fitted | UNCACHED | {"contents": [_bare(each | {"type": None}) for each in result["contents"]]}
+
+
+def _fit_completion(result: Object, version: str) -> Object:
+    completion = result["completion"]
+    values = [value for value in completion["values"] if isinstance(value, str)]
+    kept: Object = {"values": values[:_MOST_COMPLETIONS]}
+    kept |= {
+        key: completion[key] for key, kind in (("total", int), ("hasMore", bool)) if type(completion.get(key)) is kind
+    }
+    return result | {"completion": kept | ({"hasMore": True} if len(values) > _MOST_COMPLETIONS else {})}
+
+
+_FITTERS = {
+    "tools/call": _fit_tool_result,
+    "prompts/get": _fit_prompt,
+    "resources/read": _fit_resource,
+    "completion/complete": _fit_completion,
+}
+
+
+def survives(member: str, method: str, version: str, result: Object) -> bool:
     """In the stateless era the SDK takes a malformed result for an `input_required` one, and empties it."""
     try:
         return member in serialize_server_result(method, version, result)
     except ValidationError:
         return False
+
+
+def _whole(member: str, method: str, version: str, result: Object) -> Object:
+    if not survives(member, method, version, result):
+        raise MCPError(INTERNAL_ERROR, "The server sent a result that is not valid MCP.")
+    return result
 
 
 def _fit_block(block: Object, version: str) -> Object:

@@ -1,13 +1,13 @@
 """Refusals that the spec wants as JSON-RPC errors, or as questions."""
 
 from mcp.shared.exceptions import MCPError
-from mcp_types import INVALID_PARAMS, URL_ELICITATION_REQUIRED
+from mcp_types import INVALID_PARAMS, MISSING_REQUIRED_CLIENT_CAPABILITY, URL_ELICITATION_REQUIRED
 
 from broker.confirmation import FormReturn
 from broker.errors import Refusal
 from broker.host import Host, elicitation_modes
 from broker.results.reply import Form, Reply
-from broker.upstream.questions import ELICIT, labelled
+from broker.upstream.questions import ELICIT, EVERY_CAPABILITY, labelled
 from catalog.names import server_of
 from catalog.values import Object
 
@@ -38,3 +38,26 @@ def as_question(answer: Reply | Form, host: Host) -> Object | None:
         raise MCPError(URL_ELICITATION_REQUIRED, error["message"], {"elicitations": urls})
     requests = {f"url{number}": {"method": ELICIT, "params": params} for number, params in enumerate(urls, 1)}
     return {"resultType": "input_required", "inputRequests": requests}
+
+
+def require_capabilities(answer: Reply, host: Host) -> None:
+    """Passes on a server's demand for capabilities, if it is the host that lacks them and not the config."""
+    if not (host.stateless and answer.refusal):
+        return
+    match answer.refusal.server_error:
+        case {"code": code, "data": {"requiredCapabilities": dict(required)}} if (
+            code == MISSING_REQUIRED_CLIENT_CAPABILITY
+        ):
+            if missing := _lacking(required, host):
+                data = answer.refusal.envelope(answer.call_id) | {"requiredCapabilities": missing}
+                raise MCPError(code, answer.refusal.message, data)
+
+
+def _lacking(required: Object, host: Host) -> Object:
+    declared: Object = host.capabilities | {"elicitation": dict.fromkeys(elicitation_modes(host.capabilities)) or None}
+    return {
+        name: parts
+        for name, parts in required.items()
+        if name in EVERY_CAPABILITY and isinstance(parts, dict)
+        if declared.get(name) is None or not parts.keys() <= declared[name].keys()
+    }

@@ -20,8 +20,9 @@ from catalog.names import server_of
 from catalog.repair import repaired
 from catalog.values import Object
 from server.protocol.features import Request
+from server.protocol.fitting import COMPLETE
 from server.protocol.listing import FIND_TOOLS, GET_CALL
-from server.protocol.refusals import ProtocolRefusal, as_question, form_return
+from server.protocol.refusals import ProtocolRefusal, as_question, form_return, require_capabilities
 
 # Gemini CLI adds this to the arguments of any call, for its own scheduling.
 _HOST_ARGUMENT = "wait_for_previous"
@@ -49,18 +50,19 @@ async def call_tool(request: Request) -> Object:
         if named is None or _HOST_ARGUMENT not in named.arguments.fields:
             arguments = {key: value for key, value in arguments.items() if key != _HOST_ARGUMENT}
     if name in ("find_tools", "get_call"):
-        return await _call_own_tool(broker, session, operation, name, arguments)
+        return await _call_own_tool(broker, session, operation, name, arguments) | COMPLETE
 
     proposal = _proposal(name, arguments, params.get("_meta") or {}, session)
     answer = await Call(broker, proposal, session, host, operation).run(form_return(params, host))
     if question := as_question(answer, host):
         return question
     assert isinstance(answer, Reply)
+    require_capabilities(answer, host)
     if answer.refusal and (
         answer.code == "invalid_request_state" or (answer.code == "unknown_tool" and proposal.route == "direct")
     ):
         raise ProtocolRefusal(answer.refusal, answer.call_id)
-    result = answer.tool_result()
+    result = answer.tool_result() | COMPLETE
     if any(block["type"] in ("resource", "resource_link") for block in result["content"]):
         directory = Directory(broker.fleet, session)
         result["content"] = [directory.relink(server_of(answer.tool), block) for block in result["content"]]
