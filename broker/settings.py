@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, SecretStr
 from pydantic.json_schema import SkipJsonSchema
 
 from broker.rules import Rule
@@ -32,7 +32,30 @@ class Tenant(TenantLayer):
     """Laid over the global `servers`: this tenant's own addresses and credentials."""
 
 
+KEY_LENGTH = 64
+
+
+def _postgres_url(url: SecretStr) -> SecretStr:
+    scheme, _, rest = url.get_secret_value().strip().partition("://")
+    if scheme not in ("postgresql", "postgres"):
+        raise ValueError("must start with postgresql://. Without `url`, the ledger is SQLite in state_dir")
+    # Otherwise a part of the password would be taken for the host, and shown in messages.
+    if rest.count("@") > 1 or "@" in rest.partition("/")[2]:
+        raise ValueError("in a user name or password, write @ as %40 and / as %2F")
+    return SecretStr(f"{scheme}://{rest}")
+
+
+def _whole_key(key: SecretStr) -> SecretStr:
+    if len(text := key.get_secret_value().strip()) != KEY_LENGTH:
+        raise ValueError(f"must be {KEY_LENGTH} characters long; `openssl rand -hex 32` makes one")
+    return SecretStr(text)
+
+
 class LedgerSettings(Section):
+    url: Annotated[SecretStr, AfterValidator(_postgres_url)] | None = None
+    """A PostgreSQL database, as libpq writes it. Default: SQLite in `state_dir`."""
+    key: Annotated[SecretStr, AfterValidator(_whole_key)] | None = None
+    """Signs the record; take it from a variable. Default: made at first use, and kept with the ledger."""
     retention_days: NonNegativeFloat = 90
     """How long finished calls are kept; 0 keeps them for ever."""
 

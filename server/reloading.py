@@ -9,7 +9,7 @@ from server.config import ConfigError, load_config
 
 log = logging.getLogger(__name__)
 POLL = 0.25
-_NEED_A_RESTART = ("state_dir", "auth")
+_NEED_A_RESTART = ("state_dir", "ledger", "auth")
 
 
 def stamp(path: Path) -> tuple[int, ...] | None:
@@ -41,6 +41,7 @@ async def follow_config(broker: Broker, path: Path, loaded: tuple[int, ...] | No
             log.error("The config was not reloaded, and the last good one stays in force.\n%s", error)
             continue
         kept = {key: getattr(broker.settings, key) for key in _NEED_A_RESTART}
+        kept["ledger"] = kept["ledger"].model_copy(update={"retention_days": config.ledger.retention_days})
         if changed := [key for key, value in kept.items() if getattr(config, key) != value]:
             log.warning("A change to %s takes effect when Toolkeeper is next started.", " and ".join(changed))
         broker.config_problem = None

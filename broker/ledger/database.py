@@ -23,6 +23,7 @@ _LOCK_HEAD = select(tables.head).with_for_update()
 class Database:
     def __init__(self, backend: Backend) -> None:
         self.name = backend.name
+        self.check_head: Callable[[Row], None] = lambda head: None
         self._backend = backend
         self._errors = (SQLAlchemyError, OSError, backend.driver_error)
         self._open: Connection | None = None
@@ -64,6 +65,7 @@ class Database:
                 raise self.damaged("the head of its chain is gone")
             self._head = head[0]
             try:
+                self.check_head(self._head)
                 yield
             finally:
                 self._head = None

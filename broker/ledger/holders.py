@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 from filelock import FileLock, Timeout
 
@@ -9,7 +10,18 @@ from broker.errors import LedgerUnavailable
 from broker.files import private_folder
 
 
-class Holders:
+class Holders(Protocol):
+    def join(self, process: str) -> None: ...
+
+    def renew(self) -> None:
+        """Takes this process's lock again, if it was lost."""
+
+    def alive(self, process: str) -> bool: ...
+
+    def leave(self) -> None: ...
+
+
+class FileHolders:
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir / "running"
         self._held: dict[str, FileLock] = {}
@@ -22,6 +34,12 @@ class Holders:
             except OSError as error:
                 raise LedgerUnavailable(f"{self._folder} cannot be written: {error}") from error
             self._held[process] = lock
+
+    def renew(self) -> None:
+        """A file's lock lasts as long as its process."""
+
+    def any_alive(self) -> bool:
+        return any(self.alive(path.stem) for path in self._folder.glob("*.lock"))
 
     def alive(self, process: str) -> bool:
         if process in self._held:

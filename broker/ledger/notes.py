@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, delete, insert, select
 from broker.ledger.database import Database
 from broker.ledger.tables import notes
 from broker.record import Note
+from catalog.values import digest
 
 _INSERT = insert(notes)
 _BY_KEY = select(notes).where(notes.c.key == bindparam("key"), notes.c.expires > bindparam("now"))
@@ -23,13 +24,18 @@ _DROP_OLDER = delete(notes).where(_OF_TOPIC, notes.c.key.not_in(_LATEST))
 _ANY_EXPIRED = select(notes.c.key).where(notes.c.expires < bindparam("now")).limit(1)
 
 
+def _indexable(topic: str) -> str:
+    """A topic names a principal, of any length, and PostgreSQL cannot index more than 2,700 bytes."""
+    return topic if len(topic) <= 500 else digest(topic)
+
+
 class Notes:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, written: Sequence[Note]) -> None:
         with self._database.writing():
-            self._database.change(_INSERT, [vars(note) for note in written])
+            self._database.change(_INSERT, [vars(note) | {"topic": _indexable(note.topic)} for note in written])
 
     def add_first(self, note: Note) -> bool:
         """False if there is a note with its key already."""
@@ -43,15 +49,16 @@ class Notes:
         """Keeps only the latest notes of its topic."""
         with self._database.writing():
             self.add_first(note)
-            self._database.change(_DROP_OLDER, {"topic": note.topic, "most": most})
+            self._database.change(_DROP_OLDER, {"topic": _indexable(note.topic), "most": most})
 
     def get(self, key: str) -> Note | None:
         row = self._database.row(_BY_KEY, {"key": key, "now": time.time()})
         return Note(**row) if row else None
 
     def of_others(self, reader: str, topics: Collection[str], since: float) -> list[Note]:
-        wanted = {"reader": reader, "topics": list(topics), "since": since}
-        return [Note(**row) for row in self._database.rows(_OF_OTHERS, wanted)]
+        stored = {_indexable(topic): topic for topic in topics}
+        rows = self._database.rows(_OF_OTHERS, {"reader": reader, "topics": list(stored), "since": since})
+        return [Note(**row | {"topic": stored[row["topic"]]}) for row in rows]
 
     def expire(self) -> None:
         if self._database.row(_ANY_EXPIRED, {"now": time.time()}):

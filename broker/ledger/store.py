@@ -1,23 +1,20 @@
 """The ledger as a whole."""
 
-import secrets
-from pathlib import Path
-
 from broker.errors import LedgerUnavailable
-from broker.files import write_atomically
 from broker.ledger.approvals import Approvals
+from broker.ledger.backend import Backend
 from broker.ledger.chain import Chain
 from broker.ledger.database import Database
 from broker.ledger.entries import Entries
 from broker.ledger.grants import Grants
-from broker.ledger.holders import Holders
+from broker.ledger.holders import FileHolders, Holders
+from broker.ledger.keys import Key
 from broker.ledger.notes import Notes
 from broker.ledger.pins import Pins
 from broker.ledger.retention import Retention
 from broker.ledger.shortlists import Shortlists
 from broker.ledger.sqlite import Sqlite
 from broker.ledger.writes import Writes
-from broker.seal import Seal
 from broker.settings import Settings
 
 
@@ -25,13 +22,15 @@ class Ledger:
     """Opens, and if need be creates or migrates, the ledger. Every method may raise `LedgerUnavailable`."""
 
     def __init__(self, settings: Settings) -> None:
-        self.database = Database(Sqlite(settings.state_dir))
+        backend, self.holders = backend_of(settings)
+        self.database = Database(backend)
         try:
-            self.seal = Seal(self._key(settings.state_dir / "ledger.key"))
+            file = None if settings.ledger.url else settings.state_dir / "ledger.key"
+            self.key = Key(self.database, settings.ledger.key, file)
         except LedgerUnavailable:
             self.database.close()
             raise
-        self.holders = Holders(settings.state_dir)
+        self.seal = self.key.seal
         self.chain = Chain(self.database, self.seal)
         self.entries = Entries(self.database, self.chain)
         self.grants = Grants(self.database)
@@ -42,24 +41,9 @@ class Ledger:
         self.notes = Notes(self.database)
         self.retention = Retention(self.database, self.chain, self.entries)
 
-    def _key(self, path: Path) -> bytes:
-        if not path.exists():
-            with self.database.writing():
-                if self.database.head["seq"] and not path.exists():
-                    # With a new key no repeat would be recognised, and no entry could be verified.
-                    raise self.database.damaged(f"its key {path} is missing. Restore it, or move the ledger aside")
-                if not path.exists():
-                    write_atomically(path, secrets.token_hex(32).encode())
-        try:
-            key = path.read_bytes().strip()
-        except OSError as error:
-            raise LedgerUnavailable(f"The ledger's key cannot be read: {error}") from error
-        if len(key) != 64:
-            raise self.database.damaged(f"its key {path} is not whole. Restore it")
-        return key
-
     def tidy(self) -> None:
         """Brings the record up to date with time, and with processes that died."""
+        self.holders.renew()
         self.approvals.expire()
         self.notes.expire()
         self.writes.release_orphans()
@@ -67,3 +51,14 @@ class Ledger:
     def close(self) -> None:
         self.holders.leave()
         self.database.close()
+
+
+def backend_of(settings: Settings) -> tuple[Backend, Holders]:
+    if settings.ledger.url is None:
+        return Sqlite(settings.state_dir), FileHolders(settings.state_dir)
+    try:
+        from broker.ledger.postgres import AdvisoryHolders, Postgres
+    except ImportError as error:
+        raise LedgerUnavailable("`ledger.url` needs psycopg: install Toolkeeper with its extra `postgres`.") from error
+    postgres = Postgres(settings.ledger.url.get_secret_value())
+    return postgres, AdvisoryHolders(postgres)

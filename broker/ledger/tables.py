@@ -15,6 +15,9 @@ head = Table(
     Column("seq", Sequence, nullable=False),
     Column("call_id", Text),
     Column("signature", Text),
+    # Tells a process whether it has the ledger's key. The key itself is here only if it is kept nowhere else.
+    Column("key_proof", Text),
+    Column("key", Text),
 )
 
 calls = Table(

@@ -25,6 +25,7 @@ _COMMANDS = {
     "grants": "grants",
     "revoke": "grants",
     "log": "log",
+    "ledger": "ledger",
     "replay": "replay",
     "lint": "lint",
     "eval": "eval",

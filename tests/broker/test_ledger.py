@@ -1,7 +1,8 @@
-"""The ledger by itself. Every test reaches it through `settings`, so that another database needs only that fixture."""
+"""The ledger by itself. Every test reaches it through `settings`, and so runs on both databases."""
 
 import asyncio
 import json
+import random
 import time
 from contextlib import closing
 
@@ -19,20 +20,30 @@ from broker.ledger.entries import Filter
 from broker.ledger.store import Ledger
 from broker.ledger.tables import REVISION, calls, head, metadata
 from broker.outcomes import FINAL, MOVES, Outcome
-from broker.record import Entry
+from broker.record import Entry, Note
 from broker.recorder import Recorder
 from broker.results.stacks import REMOVED, without_stacks
 from catalog.principal import Principal
 from catalog.settings import ToolSettings
 from server.cli import main
 from server.config import load_config
+from tests.support.postgres import DATABASES, ledger_on, postgres
 
 DAY = 86400
+sqlite_only = pytest.mark.parametrize("section", ["sqlite"], indirect=True)
+
+
+@pytest.fixture(scope="module", params=DATABASES)
+def section(request):
+    return ledger_on(request.param)
 
 
 @pytest.fixture
-def settings(world):
-    return load_config(world.configure().config)
+def settings(world, section):
+    if section:
+        with postgres().connect(section["url"]) as session:
+            session.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    return load_config(world.configure(ledger=section).config)
 
 
 @pytest.fixture
@@ -98,6 +109,7 @@ def test_a_format_that_is_not_known_is_left_alone(settings, ledger, revision):
         other.entries.get("a")
 
 
+@sqlite_only
 def test_a_lost_key_is_not_replaced(settings, ledger):
     ledger.entries.append(entry("a"))
     (settings.state_dir / "ledger.key").unlink()
@@ -105,11 +117,35 @@ def test_a_lost_key_is_not_replaced(settings, ledger):
         Ledger(settings)
 
 
+@sqlite_only
 def test_an_emptied_key_is_not_used(settings, ledger):
     ledger.entries.append(entry("a"))
     (settings.state_dir / "ledger.key").write_bytes(b"")
     with pytest.raises(LedgerUnavailable, match="key"), closing(Ledger(settings)) as other:
         other.entries.append(entry("b"))
+
+
+def test_another_key_is_refused(world, section, ledger):
+    ledger.entries.append(entry("a"))
+    with pytest.raises(LedgerUnavailable, match="another key"):
+        Ledger(load_config(world.configure(ledger=section | {"key": "k" * 64}).config))
+    with closing(Ledger(load_config(world.configure(ledger=section | {"key": ledger.key.text}).config))) as same:
+        assert same.chain.verify() == (1, [])
+
+
+def test_any_text_comes_back_as_it_was(ledger):
+    names = ["a", "a\0", "a\x010", "a\x01", "a\x011\0", "退款 %s ?'\\"]
+    ledger.entries.append(*(entry(name, principal=name) for name in names))
+    assert [kept(ledger, Filter(principal=name)) for name in names] == [[name] for name in names]
+    assert (ledger.entries.get("\0"), ledger.chain.verify()[1]) == (None, [])
+
+
+def test_notes_are_kept_under_a_topic_of_any_length(ledger):
+    topic = random.Random(1).randbytes(5000).hex()
+    notes = [Note(str(n), topic, "writer", n, 2 * time.time(), "{}") for n in range(1, 4)]
+    for note in notes:
+        ledger.notes.add_bounded(note, 2)
+    assert (ledger.notes.of_others("reader", [topic], 0), ledger.notes.of_others("reader", [], 0)) == (notes[1:], [])
 
 
 def test_an_entry_makes_only_legal_moves(ledger):

@@ -9,8 +9,9 @@ import pytest
 
 from tests.support.host import STATELESS, YES, RpcError
 from tests.support.issuer import AUDIENCE, Issuer
+from tests.support.postgres import DATABASES, ledger_on, replicas
 from tests.support.replica import HTTP, HttpHost, Replica
-from tests.support.world import allow, eventually, tool
+from tests.support.world import World, allow, eventually, tool
 
 FORM = {
     "method": "elicitation/create",
@@ -24,10 +25,12 @@ def issuer():
         yield issuer
 
 
-@pytest.fixture(scope="module")
-def team(shared_world, issuer):
+@pytest.fixture(scope="module", params=DATABASES)
+def team(request, tmp_path_factory, issuer):
     """Two replicas on one ledger."""
-    world = shared_world
+    ledger = ledger_on(request.param)
+    world = World(tmp_path_factory.mktemp("team"))
+    request.addfinalizer(world.close)
     shop = world.mock(
         "shop",
         *(tool(name) for name in ("get", "secret", "scarce", "later")),
@@ -42,6 +45,7 @@ def team(shared_world, issuer):
     world.configure(
         servers={"shop": shop.config | {"headers": {"X-Account": "shared"}}},
         auth=issuer.config,
+        ledger=ledger,
         principal={"id": "boss-1", "tenant": "acme", "roles": ["manager"]},
         confirm={"wait": 0, "webhook": f"{issuer.url}/hook"},
         tools={
@@ -55,7 +59,7 @@ def team(shared_world, issuer):
         ],
         tenants={"acme": {}, "globex": {"servers": {"shop": {"headers": {"x-account": "globex"}}}}},
     )
-    world.replicas = [Replica(world), Replica(world)]
+    world.replicas = replicas(world)
     return world
 
 

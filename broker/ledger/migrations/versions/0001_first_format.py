@@ -22,7 +22,7 @@ def upgrade() -> None:
         "head",
         Column("id", Integer, primary_key=True, autoincrement=False),
         Column("seq", Sequence, nullable=False),
-        *_texts("call_id", "signature", nullable=True),
+        *_texts("call_id", "signature", "key_proof", "key", nullable=True),
     )
     op.bulk_insert(head, [{"id": 1, "seq": 0}])
 
