@@ -35,7 +35,7 @@ def url(node, shared_world):
 
 def run_suite(node, suite, url, folder, *options):
     """The checks of each scenario."""
-    script = installed(SUITES, f"{suite}/dist/index.js", "@modelcontextprotocol/conformance")
+    script = installed(f"{SUITES}/{suite}", "dist/index.js", "@modelcontextprotocol/conformance")
     command = [node, script, "server", "--url", url, "--output-dir", str(folder), *options]
     ran = subprocess.run(command, capture_output=True, text=True, cwd=folder, timeout=3 * PATIENCE)
     reports = {
@@ -62,7 +62,7 @@ def test_the_handshake_era(node, url, tmp_path):
 
 
 def test_the_stateless_era(node, url, tmp_path):
-    listed = installed(SUITES, f"conformance-stateless/requirements/{STATELESS}.yaml", "The list of requirements")
+    listed = installed(f"{SUITES}/conformance-stateless", f"requirements/{STATELESS}.yaml", "The conformance suite")
     required = YAML(typ="safe").load(Path(listed))["server"]
     reports = run_suite(node, "conformance-stateless", url, tmp_path, "--requirements", STATELESS)
     found = complaints({name: reports[name] for name in required})
