@@ -8,7 +8,7 @@ import asyncio
 import json
 import logging
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 LONGEST_MESSAGE = 64 * 1024 * 1024
 # The JSON parser's own limit.
 DEEPEST_MESSAGE = 200
+# The only version of the protocol in which a message may be a list of messages.
+BATCHING_VERSION, MOST_IN_A_BATCH = "2025-03-26", 1000
 _PIPE = TransportContext(kind="stdio", can_send_request=True)
 # Enough of each end of a line to find its id, which every SDK writes first or last.
 _EDGE = 256
@@ -46,6 +48,7 @@ _OBJECT_START = re.compile(rb'\s*\{\s*"')
 _ANSWER_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error)"\s*:')
 _REQUEST_START = re.compile(rb'\s*\{(?:[^{}]*,)?\s*"(?:method|params)"\s*:')
 _SURROGATE_ESCAPE = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..))", re.IGNORECASE)
+_Send = Callable[[Object], Coroutine[Any, Any, None]]
 
 
 class Unreadable(MCPError):
@@ -104,6 +107,7 @@ class LinePeer:
     def __init__(
         self, write: Callable[[bytes], Awaitable[None]], on_noise: Callable[[bytes], None] | None = None
     ) -> None:
+        self.takes_batches = False
         self._write = write
         self._on_noise = on_noise
         self._line = bytearray()
@@ -168,7 +172,7 @@ class LinePeer:
     async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None) -> None:
         await self._send({"jsonrpc": "2.0", "method": method} | ({"params": params} if params else {}))
 
-    async def _send(self, message: Object) -> None:
+    async def _send(self, message: Object | list[Object]) -> None:
         try:
             await self._write(to_json(message, inf_nan_mode="null") + b"\n")
         except (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
@@ -213,19 +217,46 @@ class LinePeer:
             if message is None:
                 too_deep = "recursion limit" in str(error)
                 why = f"is nested more than {DEEPEST_MESSAGE} deep" if too_deep else f"is not valid JSON: {error}"
-                return self._reject(line, PARSE_ERROR, f"The message {why}.", too_large=too_deep)
+                self._reject(line, PARSE_ERROR, f"The message {why}.", too_large=too_deep)
+                return
+        if self.takes_batches and isinstance(message, list) and 0 < len(message) <= MOST_IN_A_BATCH:
+            self._take_batch(message)
+        else:
+            self._take(message, line, self._send)
+
+    def _take_batch(self, messages: list[Any]) -> None:
+        """Its requests are served side by side, and answered together."""
+        replies: list[Object] = []
+
+        async def keep(reply: Object) -> None:
+            replies.append(reply)
+
+        async def answer_all(tasks: list[asyncio.Task[None]]) -> None:
+            await asyncio.wait(tasks)
+            if replies:
+                await self._send(replies)
+
+        if tasks := [task for each in messages if (task := self._take(each, to_json(each), keep))]:
+            self._tasks.start(answer_all(tasks))
+
+    def _take(self, message: Any, line: bytes, send: _Send) -> asyncio.Task[None] | None:
+        """Returns the task that will `send` a reply, if there is to be one."""
         match message:
             case {"method": str(method), "jsonrpc": "2.0"} if isinstance(message.get("params"), dict | None):
                 if "id" not in message:
-                    return self._notified(method, message.get("params"))
+                    self._notified(method, message.get("params"))
+                    return None
                 if (request_id := as_request_id(message["id"])) is not None:
-                    return self._requested(request_id, method, message.get("params"))
+                    return self._requested(request_id, method, message.get("params"), send)
             # A line of a server's JSON log may well hold an "id" and an "error" too.
             case {"id": answered, "jsonrpc": _} if "method" not in message and message.keys() & {"result", "error"}:
-                return self._answered(as_request_id(answered), message)
-        return self._reject(line, INVALID_REQUEST, "The message is not a JSON-RPC 2.0 request.")
+                self._answered(as_request_id(answered), message)
+                return None
+        return self._reject(line, INVALID_REQUEST, "The message is not a JSON-RPC 2.0 request.", send=send)
 
-    def _reject(self, line: bytes, code: int, reason: str, *, too_large: bool = False) -> None:
+    def _reject(
+        self, line: bytes, code: int, reason: str, *, too_large: bool = False, send: _Send | None = None
+    ) -> asyncio.Task[None] | None:
         found = _ID_AT_START.match(line[:_EDGE]) or _ID_AT_END.search(line[-_EDGE:])
         request_id = None
         with suppress(ValueError):
@@ -234,11 +265,11 @@ class LinePeer:
             error: Object = {"code": code, "message": reason}
             if too_large:
                 error["data"] = Refusal("input_too_large", reason).envelope(None)
-            self._tasks.start(self._send({"jsonrpc": "2.0", "id": request_id, "error": error}))
-            return
+            return self._tasks.start((send or self._send)({"jsonrpc": "2.0", "id": request_id, "error": error}))
         self._on_noise(line[:_LONGEST_NOISE])
         if _looks_like_an_answer(line) and (answer := self._awaited(request_id)):
             answer.set_exception(Unreadable(code, reason))
+        return None
 
     def _awaited(self, request_id: RequestId | None) -> asyncio.Future[Object] | None:
         answer = None if request_id is None else self._asked.get(coerce_request_id(request_id))
@@ -262,16 +293,19 @@ class LinePeer:
             request_id = as_request_id((params or {}).get("requestId"))
             if request_id is not None and (task := self._answering.pop(request_id, None)):
                 task.cancel()
+            elif intercept:
+                intercept(method, params)
         elif not (intercept and intercept(method, params)):
             self._tasks.start(self._hear(on_notify, method, params))
 
     async def _hear(self, on_notify: OnNotify, method: str, params: Object | None) -> None:
         await on_notify(_Context(self, None), method, params)
 
-    def _requested(self, request_id: RequestId, method: str, params: Object | None) -> None:
-        self._answering[request_id] = self._tasks.start(self._answer(request_id, method, params))
+    def _requested(self, request_id: RequestId, method: str, params: Object | None, send: _Send) -> asyncio.Task[None]:
+        task = self._answering[request_id] = self._tasks.start(self._answer(request_id, method, params, send))
+        return task
 
-    async def _answer(self, request_id: RequestId, method: str, params: Object | None) -> None:
+    async def _answer(self, request_id: RequestId, method: str, params: Object | None, send: _Send) -> None:
         try:
             reply = {"result": await self._handlers[0](_Context(self, request_id), method, params)}
         except Exception as failure:
@@ -281,4 +315,4 @@ class LinePeer:
             reply = {"error": error.model_dump(exclude_none=True)}
         finally:
             self._answering.pop(request_id, None)
-        await self._send({"jsonrpc": "2.0", "id": request_id, **reply})
+        await send({"jsonrpc": "2.0", "id": request_id, **reply})

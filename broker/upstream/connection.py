@@ -38,7 +38,7 @@ from broker.upstream.questions import ROOTS, relay, relayable
 from broker.upstream.settings import ServerSettings
 from broker.upstream.streams import ACKNOWLEDGED, Streams
 from broker.version import NAME, VERSION
-from broker.wire import Unreadable
+from broker.wire import BATCHING_VERSION, LinePeer, Unreadable
 from catalog.values import Object, map_strings
 
 log = logging.getLogger(__name__)
@@ -117,6 +117,8 @@ class Connection:
         if version not in HANDSHAKE_PROTOCOL_VERSIONS:
             raise Unreachable(f"it speaks protocol version {version}, which Toolkeeper does not")
         self._adopt("handshake", version, greeting)
+        if isinstance(self.channel.dispatcher, LinePeer):
+            self.channel.dispatcher.takes_batches = version == BATCHING_VERSION
         await self.notify("notifications/initialized", {})
 
     def _adopt(self, era: Era, version: str, introduction: Object) -> None:
@@ -285,6 +287,8 @@ class Connection:
             self._audience.sole_host.tell(method, given)
         elif method == ACKNOWLEDGED:
             self.streams.acknowledge(given)
+        elif method == "notifications/cancelled":
+            self.streams.torn_down(given)
         else:
             self.on_notification(method, given)
         return True

@@ -24,6 +24,7 @@ class Streams:
     def __init__(self, connection: "Connection") -> None:
         self._connection = connection
         self._acknowledged: dict[object, asyncio.Event] = {}
+        self._endings: dict[str, asyncio.Timeout] = {}
         self._by_uri: dict[str, asyncio.Task[None]] = {}
 
     async def follow_lists(self) -> None:
@@ -54,6 +55,11 @@ class Streams:
         if isinstance(meta, dict) and (event := self._acknowledged.get(str(meta.get(SUBSCRIPTION_ID)))):
             event.set()
 
+    def torn_down(self, params: Object) -> None:
+        """A server ends a stream by cancelling its request, which it then need not answer."""
+        if ending := self._endings.pop(str(params.get("requestId")), None):
+            ending.reschedule(0)
+
     async def _open(self, wanted: Object, catch_up: list[str]) -> asyncio.Task[None]:
         opened = asyncio.Event()
         stream = self._connection.tasks.start(self._hold_open(wanted, opened, catch_up))
@@ -67,14 +73,17 @@ class Streams:
             request_id = connection.new_request_id()
             self._acknowledged[str(request_id)] = opened
             try:
-                await connection.round_trip(
-                    "subscriptions/listen", {"notifications": wanted}, {"request_id": request_id}
-                )
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None) as self._endings[str(request_id)]:
+                        await connection.round_trip(
+                            "subscriptions/listen", {"notifications": wanted}, {"request_id": request_id}
+                        )
             except MCPError as error:
                 if connection.channel.diagnose(error) in (Trouble.ANSWERED, Trouble.UNREADABLE) or not opened.is_set():
                     return
             finally:
                 del self._acknowledged[str(request_id)]
+                self._endings.pop(str(request_id), None)
                 opened.set()
             # The stream also ends when the server restarts, perhaps with other tools.
             for kind in catch_up:

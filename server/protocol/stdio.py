@@ -14,7 +14,7 @@ from mcp_types import PROTOCOL_VERSION_META_KEY
 
 from broker.core import Broker
 from broker.session import Session
-from broker.wire import LinePeer
+from broker.wire import BATCHING_VERSION, LinePeer
 from catalog.values import Object
 from server.protocol.exchange import declared_capabilities
 from server.protocol.face import Face
@@ -44,6 +44,7 @@ class StdioHost:
             self._meet(runner.connection)
         result = await runner.on_request(context, method, params)
         if method == "initialize":
+            self._peer.takes_batches = result["protocolVersion"] == BATCHING_VERSION
             feed = self._face.feed_of(runner.connection, self._session)
             self._broker.fleet.audience.sole_host = SoleHost(runner.connection, feed)
             self._meet(runner.connection)

@@ -1,12 +1,18 @@
 """What the MCP spec demands of Toolkeeper where a server is odd or a host is old, beyond the conformance suite."""
 
+import json
+import subprocess
+from contextlib import closing
+
 import pytest
 from jsonschema import Draft202012Validator
 
 from tests.support.host import ERAS, HANDSHAKE, STATELESS, YES, RpcError
 from tests.support.relay import ABLE, offering
-from tests.support.world import allow, eventually, tool
+from tests.support.replica import HTTP, Replica
+from tests.support.world import TOOLKEEPER, World, allow, eventually, tool
 
+BATCHING = "2025-03-26"
 WORDS = {"type": "text", "text": "fine"}
 DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#", "type": "object"}
 SAMPLE_WITH_TOOLS = {"method": "sampling/createMessage", "params": {"messages": [], "maxTokens": 9, "tools": []}}
@@ -46,6 +52,15 @@ def world(shared_world):
         era="stateless",
     )
     shared_world.mock("modest", **offering("modest", "fine") | {"capabilities": {"resources": {}, "prompts": {}}})
+    shared_world.mock("batching", tool("look", "read", {"raw": f"[{progress(1).strip()},{done}]"}), version=BATCHING)
+    teardown = {"method": "notifications/cancelled", "params": {"requestId": 2}}
+    acknowledgement = {"_meta": {"io.modelcontextprotocol/subscriptionId": 2}, "notifications": {}}
+    stream = {
+        "notify": [{"method": "notifications/subscriptions/acknowledged", "params": acknowledgement}],
+        "hang": True,
+    }
+    stopping = tool("stop", "read", {"notify": [teardown]})
+    shared_world.mock("streaming", stopping, era="stateless", methods={"subscriptions/listen": stream})
     definitions = tool("good", fields=mirrored("string")), tool("bad", fields=mirrored("number"))
     shared_world.mock("web", *definitions, era="stateless", capabilities={"tools": {}}).serve_http()
     rules = [allow("new__*", even_if_tainted=True)]
@@ -168,3 +183,66 @@ def test_listed_tools_have_valid_schemas_and_headers(host):
     Draft202012Validator.check_schema(listed["old__dated"]["inputSchema"])
     assert [name for name in listed if name.startswith("web__")] == ["web__good"]
     assert "'bad' of server web is left out" in host.errors.read_text()
+
+
+def test_a_stream_that_its_server_tears_down_is_opened_again(world):
+    world.hosts[0].call("streaming__stop")
+    eventually(lambda: len(world.mocks["streaming"].received("subscriptions/listen")) == 2, 10)
+
+
+def test_a_batch_from_a_server(host):
+    assert host.call("batching__look", meta={"progressToken": 1}).outcome == "succeeded"
+    assert host.notified("notifications/progress") == [{"progressToken": 1, "progress": 1}]
+
+
+INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+BATCH = [
+    {"jsonrpc": "2.0", "id": "a", "method": "ping"},
+    INITIALIZED,
+    {"jsonrpc": "2.0", "id": "b", "method": "tools/call", "params": {"name": "shop__look", "arguments": {}}},
+    {"jsonrpc": "2.0", "id": "c", "method": "tools/call", "params": {"name": "shop__pay", "arguments": {}}},
+    5,
+]
+
+
+@pytest.fixture
+def shop(tmp_path):
+    with closing(World(tmp_path)) as world:
+        world.mock("shop", tool("look"), tool("pay", "write"))
+        yield world.configure()
+
+
+def check_batch(shop, replies):
+    by_id = {reply.get("id"): reply for reply in replies}
+    assert (len(replies), by_id["a"]["result"], "error" in by_id[None]) == (4, {}, True)
+    outcomes = [by_id[each]["result"]["_meta"]["toolkeeper/receipt"]["outcome"] for each in "bc"]
+    assert (outcomes, shop.mocks["shop"].effects("pay")) == (["succeeded", "awaiting_approval"], [])
+
+
+def test_a_batch_over_stdio(shop):
+    greeting = {"protocolVersion": BATCHING, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    command = [*TOOLKEEPER, "serve", "--config", str(shop.config)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=shop.environment) as serving:
+
+        def reply_to(*messages):
+            serving.stdin.write("".join(json.dumps(each) + "\n" for each in messages).encode())
+            serving.stdin.flush()
+            return json.loads(serving.stdout.readline())
+
+        reply_to({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": greeting})
+        check_batch(shop, reply_to([INITIALIZED], BATCH))
+        assert reply_to([])["error"]["code"] == reply_to(BATCH[:1] * 1001)["error"]["code"] == -32600
+
+
+@pytest.mark.xfail(strict=True, reason="server/protocol/http.py does not put Batches before the SDK")
+def test_a_batch_over_http(shop):
+    host = Replica(shop).host(version=BATCHING)
+    headers = {"accept": "application/json, text/event-stream", "mcp-session-id": host.session_id}
+
+    def post(batch, **more):
+        return HTTP.post(host.url, json=batch, headers=headers | more)
+
+    assert post([INITIALIZED]).status_code == 202
+    check_batch(shop, [json.loads(line[5:]) for line in post(BATCH).text.splitlines() if line.startswith("data: {")])
+    assert post(BATCH, **{"mcp-session-id": "gone"}).status_code == 404
+    assert post(BATCH, **{"mcp-protocol-version": HANDSHAKE}).status_code == post([]).status_code == 400
