@@ -1,5 +1,8 @@
 """Who may answer for whose calls."""
 
+import json
+from collections.abc import Collection
+
 from broker.record import Approval, Entry
 from catalog.principal import Principal
 
@@ -7,11 +10,17 @@ from catalog.principal import Principal
 OPERATOR = "operator"
 
 
+def _second_person(person: Principal, call: Approval | Entry, roles: Collection[str]) -> bool:
+    # Two token issuers may each have a tenant of one name. Whoever a config names is taken at its word.
+    issuers = {each for each in (person.issuer, json.loads(call.owner)[0]) if "://" in each}
+    # By id alone: the same person may be known under another issuer on the command line.
+    colleague = len(issuers) < 2 and person.tenant == call.tenant and person.id != call.principal
+    return colleague and set(roles) <= set(person.roles)
+
+
 def may_approve(person: Principal, approval: Approval) -> bool:
     if roles := approval.question.approver_roles:
-        # By id alone: the same person may be known under another issuer on the command line.
-        second_person = person.tenant == approval.tenant and person.id != approval.principal
-        return second_person and set(roles) <= set(person.roles)
+        return _second_person(person, approval, roles)
     return person.key == approval.owner or person.issuer == OPERATOR
 
 
@@ -25,5 +34,5 @@ def may_settle(person: Principal, entry: Entry) -> bool:
     if person.issuer == OPERATOR:
         return True
     if roles := entry.checks.get("approval", {}).get("approver_roles"):
-        return person.tenant == entry.tenant and person.id != entry.principal and set(roles) <= set(person.roles)
+        return _second_person(person, entry, roles)
     return person.key == entry.owner

@@ -1,17 +1,21 @@
 """Who waits on a connection, and whose business it is when the server speaks first."""
 
+import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
-from broker.host import Host
+from broker.host import Host, Nobody
+from broker.results.classify import LISTEN_FOR
+from broker.session import Session
 from catalog.values import Object
 
 
 class Caller(Protocol):
     @property
-    def session(self) -> object: ...
+    def session(self) -> Session: ...
 
     @property
     def host(self) -> Host: ...
@@ -24,6 +28,24 @@ class Caller(Protocol):
         """While a person is being asked, the server is not the one who is slow."""
 
 
+class _AskedOnly(Nobody):
+    def __init__(self, host: Host) -> None:
+        super().__init__()
+        self.capabilities = host.capabilities
+        self._host = host
+
+    async def ask(self, requests: dict[str, Object]) -> dict[str, Object]:
+        return await self._host.ask(requests)
+
+
+class _Presumed:
+    """A caller on a connection that others have used. A server asks within a call, but logs whenever it likes."""
+
+    def __init__(self, caller: Caller) -> None:
+        self.session, self.host = caller.session, _AskedOnly(caller.host)
+        self.sent, self.progressed, self.paused = caller.sent, caller.progressed, caller.paused
+
+
 # Over HTTP, the SDK handles what arrives on a request's stream in the context that sent the request.
 _sender: ContextVar[int | None] = ContextVar("sender", default=None)
 
@@ -31,6 +53,10 @@ _sender: ContextVar[int | None] = ContextVar("sender", default=None)
 class Callers:
     def __init__(self) -> None:
         self._by_request: dict[int, Caller] = {}
+        self._first_principal: str | None = None
+        self._shared = False
+        self._abandoned: dict[str, float] = {}
+        """When each principal last gave up on a request, at which the server may still be at work."""
 
     def __bool__(self) -> bool:
         return bool(self._by_request)
@@ -38,10 +64,17 @@ class Callers:
     @contextmanager
     def waiting(self, request_id: int, caller: Caller) -> Iterator[None]:
         self._by_request[request_id] = caller
+        principal = caller.session.principal.key
+        self._first_principal = self._first_principal or principal
+        self._shared |= principal != self._first_principal
         caller.sent(request_id)
         token = _sender.set(request_id)
         try:
             yield
+        except asyncio.CancelledError:
+            self._forget_old_requests()
+            self._abandoned[principal] = time.monotonic()
+            raise
         finally:
             _sender.reset(token)
             del self._by_request[request_id]
@@ -54,4 +87,12 @@ class Callers:
         if (request_id := _sender.get()) is not None:
             return [self._by_request[request_id]] if request_id in self._by_request else []
         callers = list(self._by_request.values())
-        return callers if len({caller.session for caller in callers}) == 1 else []
+        if len({caller.session for caller in callers}) != 1:
+            return []
+        self._forget_old_requests()
+        if self._abandoned.keys() - {callers[0].session.principal.key}:
+            return []
+        return [_Presumed(caller) for caller in callers] if self._shared else callers
+
+    def _forget_old_requests(self) -> None:
+        self._abandoned = {who: at for who, at in self._abandoned.items() if time.monotonic() - at < LISTEN_FOR}

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,7 +13,7 @@ import jwt
 
 from catalog.principal import Principal
 from catalog.values import Object
-from server.identity.settings import AuthSettings, Claims
+from server.identity.settings import AuthSettings, Claims, trustworthy
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,12 @@ KEYS_FRESH_FOR = 60.0
 KEYS_USABLE_FOR = 3600.0
 # Tokens with made-up key ids must not turn into a flood of requests to the issuer.
 LEAST_BETWEEN_FETCHES = 1.0
+
+
+@dataclass(frozen=True)
+class Bearer:
+    principal: Principal
+    expires: float | None
 
 
 class Issuer:
@@ -57,9 +64,10 @@ class Issuer:
                 await asyncio.shield(self._refresh())
         return None
 
-    async def principal(self, token: str) -> Principal | None:
-        claims = await self.claims(token)
-        return principal_of(claims, self.settings.claims) if claims else None
+    async def bearer(self, token: str) -> Bearer | None:
+        if (claims := await self.claims(token)) and (principal := principal_of(claims, self.settings.claims)):
+            return Bearer(principal, int(claims["exp"]) + CLOCK_SKEW)
+        return None
 
     def _decode(self, token: str, key: Object, algorithm: str, audience: str) -> Object:
         return jwt.decode(
@@ -90,11 +98,19 @@ class Issuer:
         await asyncio.sleep(max(0, self._tried + LEAST_BETWEEN_FETCHES - time.monotonic()))
         self._tried = time.monotonic()
         try:
-            listed = (await _get_json(self.settings.jwks_url or (await self.metadata())["jwks_uri"]))["keys"]
+            listed = (await _get_json(self.settings.jwks_url or await self.endpoint("jwks_uri")))["keys"]
             self._keys = [key for key in listed if isinstance(key, dict) and key.get("use", "sig") == "sig"]
             self._fetched = time.monotonic()
         except (httpx2.HTTPError, ValueError, KeyError, TypeError) as error:
             log.warning("The keys of %s cannot be fetched: %s", self.settings.issuer, error or type(error).__name__)
+
+    async def endpoint(self, name: str) -> str:
+        """An address from the discovery document. Raises ValueError unless secrets and keys are safe with it."""
+        url = (await self.metadata()).get(name)
+        try:
+            return trustworthy(str(url))
+        except ValueError as error:
+            raise ValueError(f"its {name} {error}") from None
 
     async def metadata(self) -> Object:
         """The issuer's discovery document. Raises ValueError if it has none."""
@@ -117,7 +133,8 @@ async def _get_json(url: str) -> Any:
 
 def principal_of(claims: Object, names: Claims) -> Principal | None:
     who, tenant = (_identifier(_claim(claims, name)) for name in (names.id, names.tenant))
-    if who is None:
+    # A tenant that cannot be read is not the same as none: all such people would be each other's colleagues.
+    if who is None or (tenant is None and _claim(claims, names.tenant) is not None):
         return None
     scopes = _words(_claim(claims, names.scopes) or claims.get("scp"))
     return Principal(

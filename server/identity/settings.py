@@ -4,9 +4,11 @@ from ipaddress import ip_address
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, SecretStr, model_validator
 
 from catalog.section import Section
+
+CONSOLE_PATH = "/console"
 
 
 def is_loopback(host: str | None) -> bool:
@@ -16,7 +18,7 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-def _trustworthy(url: str) -> str:
+def trustworthy(url: str) -> str:
     parts = urlsplit(url)
     if not (parts.scheme == "https" and parts.hostname) and not (
         parts.scheme == "http" and is_loopback(parts.hostname)
@@ -25,7 +27,7 @@ def _trustworthy(url: str) -> str:
     return url
 
 
-SafeUrl = Annotated[str, AfterValidator(_trustworthy)]
+SafeUrl = Annotated[str, AfterValidator(trustworthy)]
 
 
 class Claims(Section):
@@ -37,6 +39,17 @@ class Claims(Section):
     """The claim that holds their scopes, as a list or with spaces between. `scp` is tried as well."""
     roles: str = "roles"
     """The claim that holds their roles."""
+
+
+class ConsoleClient(Section):
+    client_id: str = Field(min_length=1)
+    """The console's own client at the issuer."""
+    client_secret: SecretStr | None = None
+    """Its secret, unless it is a public client."""
+    scopes: tuple[str, ...] = ()
+    """What to ask for besides `openid`, where the issuer needs that to put tenant and roles into the ID token."""
+    session_lasts: PositiveInt = 3600
+    """How long a sign-in holds, and so how long a withdrawn role still counts."""
 
 
 class AuthSettings(Section):
@@ -51,6 +64,8 @@ class AuthSettings(Section):
     origins: tuple[str, ...] = ()
     """Web pages that may call it, besides its own."""
     claims: Claims = Claims()
+    console: ConsoleClient | None = None
+    """Serves the console at `/console`, behind the issuer's sign-in."""
 
     @model_validator(mode="after")
     def _resource_is_an_address(self) -> Self:
@@ -58,6 +73,27 @@ class AuthSettings(Section):
             raise ValueError("`resource` must be an http:// or https:// address")
         return self
 
+    @model_validator(mode="after")
+    def _console_can_be_signed_in_to(self) -> Self:
+        if self.console is None:
+            return self
+        if self.console.client_id == self.audience:
+            raise ValueError("`console.client_id` must differ from `audience`, or an ID token could call tools")
+        try:
+            trustworthy(self.public_url or "")
+        except ValueError as error:
+            raise ValueError(f"with `console`, `resource` or else `audience` {error}") from None
+        return self
+
     @property
     def public_url(self) -> str | None:
         return self.resource or (self.audience if self.audience.startswith(("http://", "https://")) else None)
+
+    @property
+    def public_origin(self) -> str | None:
+        parts = urlsplit(self.public_url or "")
+        return f"{parts.scheme}://{parts.netloc}".lower() if parts.netloc else None
+
+    @property
+    def console_url(self) -> str | None:
+        return f"{self.public_origin}{CONSOLE_PATH}/" if self.console else None

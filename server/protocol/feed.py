@@ -8,9 +8,12 @@ from mcp.server.connection import Connection
 from mcp.shared.dispatcher import Outbound
 
 from broker.core import Broker
+from broker.directory import Directory
 from broker.host import Nobody, wants_log
 from broker.session import Session
 from broker.upstream.supervisor import Upstream
+from catalog.features import RESOURCES
+from catalog.principal import Principal
 from catalog.values import Object, digest
 from server.protocol.exchange import MOST_WAITING_NOTICES, ask_in_turn, declared_capabilities
 
@@ -27,6 +30,10 @@ class Feed:
         self._notices: asyncio.Queue[tuple[str, Object]] = asyncio.Queue()
         broker.fleet.audience.watchers.add(self.compare_lists)
         broker.fleet.audience.listeners.add(self._hear)
+
+    def renew(self, principal: Principal) -> None:
+        """The session goes on under another token, which may allow less."""
+        self._session = self._session.acting_as(principal)
 
     def watch(self, kind: str) -> None:
         """The host knows this list as it is now."""
@@ -71,8 +78,15 @@ class Feed:
             return
         for uri, (source, own) in self._followed.items():
             # The spec lets a server name a part of what was subscribed to.
-            if source is upstream and (updated == own or updated.startswith(own.rstrip("/") + "/")):
+            concerned = source is upstream and (updated == own or updated.startswith(own.rstrip("/") + "/"))
+            if concerned and self._may_know_of(upstream, updated):
                 self.tell(method, {"uri": uri + updated.removeprefix(own)})
+
+    def _may_know_of(self, upstream: Upstream, uri: str) -> bool:
+        """The token or the config may have changed since the subscription, and a rule may deny just this part."""
+        directory = Directory(self._broker.fleet, self._session)
+        offered = upstream in directory.offering(RESOURCES)
+        return offered and not directory.denies(upstream.name, RESOURCES, {"uri": uri})
 
 
 class SoleHost(Nobody):

@@ -1,20 +1,22 @@
 """What an HTTP request must bring before MCP sees it: an origin that is allowed, and a token if there is `auth`."""
 
+import asyncio
+import time
+from collections import Counter
 from urllib.parse import urlsplit
 
-from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
-from mcp.server.auth.provider import AccessToken
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from broker.core import Broker
-from catalog.principal import Principal
-from server.identity.issuer import Issuer
+from server.identity.issuer import Bearer, Issuer
 from server.identity.settings import is_loopback
+from server.protocol.sessions import session_owner
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 PRINCIPAL = "toolkeeper.principal"
+MOST_STREAMS_OF_A_TENANT = 2000
 
 
 def _host_of(address: str) -> str | None:
@@ -29,28 +31,57 @@ class Gate:
         self._app = app
         self._broker = broker
         self._issuer = issuer
+        self._streams: Counter[str | None] = Counter()
         self.draining = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        admitted = await self._admit(Request(scope))
+        admitted = await self._admit(request := Request(scope))
         if isinstance(admitted, Response):
             return await admitted(scope, receive, send)
-        # The SDK ties a handshake-era session to this, so that nobody else can use its id.
-        user = AuthenticatedUser(AccessToken(token="", client_id=admitted.key, scopes=[]))
-        return await self._app({**scope, "user": user, PRINCIPAL: admitted}, receive, send)
+        scope = {**scope, "user": session_owner(admitted.principal), PRINCIPAL: admitted.principal}
+        # The SDK refuses a stateless request whose header and body name different methods.
+        if request.method == "GET" or request.headers.get("mcp-method") == "subscriptions/listen":
+            return await self._stream(admitted, scope, receive, send)
+        # A call may outlast its token: cutting it off would leave a write's outcome unknown.
+        return await self._app(scope, receive, send)
 
-    async def _admit(self, request: Request) -> Principal | Response:
+    async def _stream(self, bearer: Bearer, scope: Scope, receive: Receive, send: Send) -> None:
+        """A request that only listens has no end of its own, so it ends with its token."""
+        tenant, unfinished = bearer.principal.tenant, False
+        if self._streams[tenant] >= MOST_STREAMS_OF_A_TENANT:
+            return await JSONResponse({"error": "too_many_streams"}, 429, {"Retry-After": "5"})(scope, receive, send)
+
+        async def receive_until_expiry() -> Message:
+            try:
+                async with asyncio.timeout(bearer.expires and bearer.expires - time.time()):
+                    return await receive()
+            except TimeoutError:
+                return {"type": "http.disconnect"}
+
+        async def send_noting(message: Message) -> None:
+            nonlocal unfinished
+            unfinished = message["type"] == "http.response.start" or message.get("more_body", False)
+            await send(message)
+
+        self._streams[tenant] += 1
+        try:
+            await self._app(scope, receive_until_expiry, send_noting)
+        finally:
+            self._streams[tenant] -= 1
+        return await send({"type": "http.response.body"}) if unfinished else None
+
+    async def _admit(self, request: Request) -> Bearer | Response:
         if not self._from_an_allowed_place(request):
             return JSONResponse({"error": "forbidden", "error_description": "Host or Origin is not allowed."}, 403)
         # A session may still have to bring the answer that a running call waits for.
         if self.draining and "mcp-session-id" not in request.headers:
             return JSONResponse({"error": "draining"}, 503, {"Retry-After": "1"})
         if self._issuer is None:
-            return self._broker.settings.principal
+            return Bearer(self._broker.settings.principal, None)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         offered = scheme.lower() == "bearer" and token.strip()
-        if offered and (principal := await self._issuer.principal(offered)):
-            return principal
+        if offered and (bearer := await self._issuer.bearer(offered)):
+            return bearer
         resource = urlsplit(self._resource(request))
         challenge = (
             f'resource_metadata="{resource.scheme}://{resource.netloc}{METADATA_PATH}{resource.path.rstrip("/")}"'
@@ -65,8 +96,7 @@ class Gate:
             # A web page can point a name of its own at this machine, but cannot make that name a loopback one.
             names = [f"//{request.headers.get('host', '')}", *([] if origin is None else [origin])]
             return all(is_loopback(_host_of(name)) for name in names)
-        own = urlsplit(self._issuer.settings.public_url or "")
-        return origin is None or origin in (*self._issuer.settings.origins, f"{own.scheme}://{own.netloc}")
+        return origin is None or origin in (*self._issuer.settings.origins, self._issuer.settings.public_origin)
 
     def _resource(self, request: Request) -> str:
         assert self._issuer is not None

@@ -3,37 +3,34 @@
 import asyncio
 import logging
 import socket
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
-from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
-from mcp.shared.exceptions import MCPError
-from mcp_types import INTERNAL_ERROR
+from mcp.server.connection import Connection
 from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from broker.core import Broker
 from broker.errors import LedgerUnavailable
 from broker.session import Session
 from broker.team import Team
-from broker.wire import LONGEST_MESSAGE
 from server.identity.issuer import Issuer
 from server.protocol.exchange import Context, connection_of, is_stateless
 from server.protocol.face import Face
 from server.protocol.gate import METADATA_PATH, PRINCIPAL, Gate
+from server.protocol.sessions import Sessions
 from server.protocol.stdio import on_termination
 
 log = logging.getLogger(__name__)
 
 # Under the 30 s that orchestrators allow between SIGTERM and SIGKILL.
 DRAIN_LIMIT = 25.0
-# So that one tenant cannot take all of the sessions that the SDK allows.
-MOST_SESSIONS_OF_A_TENANT = 2000
-MOST_SESSIONS = 50_000
 HEALTH_WAIT = 2.0
 
 
@@ -48,16 +45,25 @@ class HttpFace:
     def __init__(self, broker: Broker, issuer: Issuer | None, more_routes: list[BaseRoute]) -> None:
         self._broker = broker
         self._team = broker.team = Team(broker.recorder)
-        self._open_sessions: Counter[str | None] = Counter()
-        face = Face(broker, self._session_of, "tcp")
-        self._sessions = StreamableHTTPSessionManager(
-            face, max_request_body_size=LONGEST_MESSAGE, max_sessions=MOST_SESSIONS
-        )
-        self._gate = Gate(StreamableHTTPASGIApp(self._sessions), broker, issuer)
-        routes: list[BaseRoute] = [Route("/mcp", self._gate), Route("/healthz", self._health), *more_routes]
+        self._connections: dict[tuple[str, str | None], Connection] = {}
+        """Those of the handshake era, by principal and session id."""
+        self._sessions = Sessions(Face(broker, self._session_of, "tcp"))
+        self._gate = Gate(self._admitted, broker, issuer)
+        endpoint: ASGIApp = self._gate
+        if issuer and (origins := issuer.settings.origins):
+            exposed = ["mcp-session-id", "www-authenticate", "retry-after"]
+            endpoint = CORSMiddleware(endpoint, origins, ["GET", "POST", "DELETE"], ["*"], expose_headers=exposed)
+        routes: list[BaseRoute] = [Route("/mcp", endpoint), Route("/healthz", self._health), *more_routes]
         if issuer:
             routes += [Route(f"{METADATA_PATH}{rest}", self._gate.metadata) for rest in ("", "/{path:path}")]
         self._app = Starlette(routes=routes)
+
+    async def _admitted(self, scope: Scope, receive: Receive, send: Send) -> None:
+        principal = scope[PRINCIPAL]
+        connection = self._connections.get((principal.key, Headers(scope=scope).get("mcp-session-id")))
+        if connection and (feed := connection.state.get("feed")):
+            feed.renew(principal)
+        await self._sessions.handle_request(scope, receive, send)
 
     def _session_of(self, context: Context) -> Session:
         assert context.request is not None
@@ -67,14 +73,13 @@ class HttpFace:
             return stateless
         connection = connection_of(context)
         if "session" not in connection.state:
-            if self._open_sessions[principal.tenant] >= MOST_SESSIONS_OF_A_TENANT:
-                raise MCPError(INTERNAL_ERROR, f"This tenant has {MOST_SESSIONS_OF_A_TENANT} sessions open already.")
-            self._open_sessions[principal.tenant] += 1
-            connection.exit_stack.callback(self._open_sessions.subtract, [principal.tenant])
+            self._connections[principal.key, connection.session_id] = connection
+            connection.exit_stack.callback(self._connections.pop, (principal.key, connection.session_id))
             connection.state["session"] = Session(principal, stateless.standing)
-        session: Session = connection.state["session"]
+        session: Session = connection.state["session"].acting_as(principal)
         session.standing = stateless.standing  # The principal may have been idle, and forgotten, in between.
-        return session.acting_as(principal)
+        connection.state["session"] = session
+        return session
 
     async def _health(self, request: Request) -> Response:
         if self._gate.draining:
