@@ -61,4 +61,11 @@ async def _serve(config: Config, path: Path, loaded: tuple[int, ...] | None, lis
         from server.identity.issuer import Issuer
         from server.protocol.http import HttpFace
 
-        await HttpFace(broker, Issuer(config.auth) if config.auth else None, []).serve(listener)
+        issuer = Issuer(config.auth) if config.auth else None
+        if issuer is None or issuer.settings.console is None:
+            await HttpFace(broker, issuer, []).serve(listener)
+            return
+        from server.console.team import team_console
+
+        async with team_console(broker, issuer) as routes:
+            await HttpFace(broker, issuer, routes).serve(listener)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Executable, select
 from starlette.responses import Response
@@ -11,7 +11,9 @@ from broker.inert import inert
 from broker.ledger.database import Row
 from broker.ledger.tables import calls
 from broker.outcomes import UNSETTLED, Outcome
+from broker.record import Entry
 from broker.story import story
+from catalog.values import Object
 from server.console.visit import Visit
 
 PAGE = 50
@@ -84,7 +86,22 @@ async def page(visit: Visit) -> Response:
     )
 
 
+def _for_a_caller(entry: Entry) -> Entry:
+    """Facts and a refusal's cause may draw on what a caller cannot see. A hidden tool looks like an absent one."""
+    checks: Object = entry.checks | {"facts": {}}
+    if refusal := checks.get("refusal"):
+        checks["refusal"] = refusal | {"detail": None}
+    if entry.code == "unknown_tool":
+        checks = {"passed": [], "rules": [], "risk": None, "decision": checks["decision"], "refusal": checks["refusal"]}
+    return replace(entry, checks=checks)
+
+
 async def one(visit: Visit) -> Response:
-    entry = await visit.own_call()
+    entry = await visit.call()
     open_question = entry.outcome in UNSETTLED or entry.outcome == Outcome.AWAITING_APPROVAL
-    return visit.show("call.html", entry=entry, story=story(entry), open_question=open_question)
+    return visit.show(
+        "call.html",
+        entry=entry,
+        story=story(entry if visit.viewer.operator else _for_a_caller(entry)),
+        open_question=open_question,
+    )

@@ -31,6 +31,7 @@ class Viewer:
     csrf_token: str
     operator: bool = False
     """Runs this broker, and so may see hidden tools, server logs and what is wrong with the config."""
+    can_sign_out: bool = False
 
 
 class SignIn(Protocol):

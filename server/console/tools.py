@@ -17,8 +17,8 @@ MOST_TOOLS = 200
 
 
 def _rows(view: View, query: str, server: str, size: int, operator: bool) -> tuple[list[Object], int]:
-    """The first tools that fit, and how many do. Only an operator learns of tools that a tenant is kept from."""
-    known = {name: seen for name, seen in view.reasons() if operator or seen.visible or seen.missing_scopes}
+    """The first tools that fit, and how many do. Only an operator learns of tools that are hidden."""
+    known = {name: seen for name, seen in view.reasons() if operator or seen.visible}
     if query:
         names = [contract.name for contract in search(view, [query], size).offered]
         names += [name for name, seen in known.items() if not seen.visible and query.lower() in name.lower()]

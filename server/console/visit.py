@@ -9,9 +9,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from broker.authority import may_settle
 from broker.core import Broker
 from broker.inert import inert
 from broker.ledger.store import Ledger
+from broker.outcomes import UNSETTLED
 from broker.record import Entry
 from broker.recorder import Recorder
 from catalog.principal import Principal
@@ -53,9 +55,13 @@ class Visit:
     async def ledger(self, work: Callable[[Ledger], T]) -> T:
         return await self.recorder.run(work)
 
-    async def own_call(self) -> Entry:
+    def may_see(self, entry: Entry) -> bool:
+        """Their own, and a colleague's for as long as it waits for them to settle it."""
+        return entry.owner == self.principal.key or (entry.outcome in UNSETTLED and may_settle(self.principal, entry))
+
+    async def call(self) -> Entry:
         entry = await self.ledger(lambda ledger: ledger.entries.get(self.id))
-        if entry is None or entry.owner != self.principal.key:
+        if entry is None or not self.may_see(entry):
             raise HTTPException(404, f"There is no call {self.id}.")
         return entry
 

@@ -3,8 +3,10 @@
 import asyncio
 import json
 
+from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse, Response
 
+from broker.authority import may_approve, may_settle
 from broker.inert import inert
 from broker.ledger.store import Ledger
 from broker.outcomes import Outcome
@@ -27,9 +29,10 @@ async def page(visit: Visit) -> Response:
     person = visit.principal
 
     def gather(ledger: Ledger) -> Object:
+        unsettled = filter(visit.may_see, ledger.entries.unsettled())
         return {
-            "approvals": ledger.approvals.pending(person),
-            "unsettled": [entry for entry in ledger.entries.unsettled() if entry.owner == person.key],
+            "approvals": [(each, may_approve(person, each)) for each in ledger.approvals.pending(person)],
+            "unsettled": [(each, may_settle(person, each)) for each in unsettled],
             "grants": ledger.grants.active(person.key),
         }
 
@@ -38,7 +41,7 @@ async def page(visit: Visit) -> Response:
 
 
 async def arguments(visit: Visit) -> Response:
-    approval = await visit.ledger(lambda ledger: ledger.approvals.answerable(visit.id, visit.principal))
+    approval = await visit.ledger(lambda ledger: ledger.approvals.answerable(visit.id, visit.principal, approve=False))
     text = json.dumps(approval.question.arguments, ensure_ascii=False, indent=2)
     return PlainTextResponse(await asyncio.to_thread("\n".join, map(inert, text.split("\n"))))
 
@@ -60,6 +63,8 @@ async def revoke(visit: Visit) -> Response:
 
 async def resolve(visit: Visit) -> Response:
     outcome = Outcome(visit.choice("outcome", Outcome.SUCCEEDED, Outcome.FAILED))
-    entry = await visit.own_call()
+    entry = await visit.call()
+    if not may_settle(visit.principal, entry):
+        raise HTTPException(409, "This call needed a second person, and so does settling it.")
     await visit.ledger(lambda ledger: ledger.writes.resolve(entry.call_id, outcome, visit.principal))
     return visit.go_to("/?done=resolve")

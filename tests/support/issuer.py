@@ -1,18 +1,23 @@
 """A token issuer on loopback."""
 
+import hashlib
 import json
+import secrets
 import threading
 import time
+from base64 import b64decode, urlsafe_b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote_plus, urlencode, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
 
 AUDIENCE = "https://tools.example/mcp"
+CONSOLE = {"client_id": "console", "client_secret": "a secret: 100%+"}
 
 
 class Issuer:
-    """`routes` maps a path to a function from the request handler to (status, headers, JSON body)."""
+    """`routes` maps a path to a function from the request handler to (status, headers, JSON body or page)."""
 
     def __init__(self):
         self.keys, self.requests = {}, []
@@ -28,7 +33,7 @@ class Issuer:
                 for name, value in ({"content-type": "application/json"} | headers).items():
                     self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(json.dumps(body).encode())
+                self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
             do_POST = do_GET
 
@@ -64,3 +69,44 @@ class Issuer:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
+
+
+class SignInIssuer(Issuer):
+    """Signs in whoever posts their claims, as JSON, to its form."""
+
+    def __init__(self):
+        super().__init__()
+        self._codes = {}
+        self.routes |= {"/authorize": self._authorize, "/token": self._redeem}
+        self.metadata |= {
+            "authorization_endpoint": f"{self.url}/authorize?realm=test",
+            "token_endpoint": f"{self.url}/token",
+            "authorization_response_iss_parameter_supported": True,
+        }
+        self.config |= {"console": CONSOLE}
+
+    def _authorize(self, request):
+        asked = dict(parse_qsl(urlsplit(request.path).query))
+        usual = {"realm": "test", "response_type": "code", "code_challenge_method": "S256", "client_id": "console"}
+        if not usual.items() <= asked.items() or "openid" not in asked["scope"].split():
+            return 400, {}, {"error": "invalid_request"}
+        if request.command == "GET":
+            return 200, {"content-type": "text/html"}, b"<form method=post><input name=claims></form>"
+        code = secrets.token_urlsafe()
+        self._codes[code] = asked, json.loads(_form(request)["claims"])
+        answer = urlencode({"code": code, "state": asked["state"], "iss": self.url})
+        return 302, {"location": f"{asked['redirect_uri']}?{answer}"}, {}
+
+    def _redeem(self, request):
+        form, basic = _form(request), b64decode(request.headers.get("authorization", "").removeprefix("Basic "))
+        if [unquote_plus(each) for each in basic.decode().split(":")] != list(CONSOLE.values()):
+            return 401, {}, {"error": "invalid_client"}
+        asked, claims = self._codes.pop(form["code"], ({}, {}))
+        challenge = urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).decode().rstrip("=")
+        if (challenge, form["redirect_uri"]) != (asked.get("code_challenge"), asked.get("redirect_uri")):
+            return 400, {}, {"error": "invalid_grant"}
+        return 200, {}, {"id_token": self.token(**{"aud": asked["client_id"], "nonce": asked["nonce"]} | claims)}
+
+
+def _form(request):
+    return dict(parse_qsl(request.rfile.read(int(request.headers["content-length"])).decode()))
