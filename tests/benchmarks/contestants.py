@@ -36,7 +36,14 @@ def fastmcp(folder):
     return Contestant(command, named("echo_"), {"FASTMCP_CHECK_FOR_UPDATES": "off"})
 
 
-def toolkeeper(folder):
+def compressor(folder):
+    def params(tool, arguments):
+        return {"name": "echo_invoke_tool", "arguments": {"tool_name": tool, "tool_input": arguments}}
+
+    return Contestant([peers.program("mcp-compressor"), "--server-name", "echo", "--", *ECHO], params)
+
+
+def toolkeeper(folder, **sections):
     # All ten rules cover both tools and have a condition, so every call evaluates every one.
     rules = [
         {"id": f"deny-{index}", "when": f"args.n < -{index} || args.note.contains('word-{index}')", "effect": "deny"}
@@ -51,7 +58,8 @@ def toolkeeper(folder):
         "rules": rules,
         "limits": {"calls_per_minute": 0},
         "telemetry": {"file": spans.name},
-    }
+        "shortlist": {"semantic": False},
+    } | sections
     config.write_text(json.dumps(settings))
 
     def command(*words):
@@ -71,4 +79,4 @@ def toolkeeper(folder):
 
 
 BASELINE, YARDSTICK = "direct", "FastMCP"
-CONTESTANTS = {BASELINE: direct, YARDSTICK: fastmcp, "Toolkeeper": toolkeeper}
+CONTESTANTS = {BASELINE: direct, YARDSTICK: fastmcp, "mcp-compressor": compressor, "Toolkeeper": toolkeeper}

@@ -1,9 +1,11 @@
 """The least that an MCP server of both eras can do, so that what is measured is the program in front of it.
 
 `read` and `write` answer with their argument `n` and the number of calls so far, which shows a lost or doubled one.
+Given a number, it lists that many tools in all, the others made up from a fixed vocabulary.
 """
 
 import json
+import random
 import sys
 
 SCHEMA = {
@@ -18,6 +20,22 @@ TOOLS = [
         "write": {"destructiveHint": False},
     }.items()
 ]
+VERBS = ("get", "list", "find", "count", "check", "export", "compare", "describe")
+NOUNS = [f"{a}{b}{c}" for a in ("in", "re", "con", "pro", "de", "ex") for b in ("vo", "gis", "tra", "du", "po", "ser", "mi", "ca") for c in ("ice", "ter", "ct", "rt", "ve", "sion", "nt", "ble")]
+
+
+def made_up(number):
+    pick = random.Random(number)
+    verb, (noun, *others) = pick.choice(VERBS), pick.sample(NOUNS, 16)
+    fields = {name: {"type": "string", "description": f"The {name} of the {noun}, or its {other}."} for name, other in zip(others[:4], others[4:8], strict=True)}
+    return {
+        "name": f"{verb}_{noun}_{number}",
+        "description": f"{verb.title()} the {noun} by its {' and '.join(others[8:])}.",
+        "inputSchema": {"type": "object", "properties": fields},
+        "annotations": {"readOnlyHint": True},
+    }
+
+
 CACHING = {"ttlMs": 3_600_000, "cacheScope": "private"}
 CAPABILITIES = {"capabilities": {"tools": {}}}
 FIXED = {
@@ -29,6 +47,7 @@ FIXED = {
 
 
 def main():
+    TOOLS.extend(map(made_up, range(len(TOOLS), int(sys.argv[1]) if sys.argv[1:] else 0)))
     calls = 0
     for line in sys.stdin.buffer:
         request = json.loads(line)

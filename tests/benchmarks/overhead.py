@@ -4,7 +4,7 @@ One host calls one trivial stdio server, a call at a time: directly, and through
 in rotating order, so that a busy machine slows all alike. "Added" is a percentile less the same one of the direct call.
 
 Toolkeeper validates, judges ten rules, keeps its ledger and writes spans to a file. Each write has new arguments, is
-allowed by a rule, and is on disk before it is sent. FastMCP's proxy only forwards.
+allowed by a rule, and is on disk before it is sent. FastMCP's proxy and mcp-compressor only forward.
 """
 
 import argparse

@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / ".venv-peers"
-VERSIONS = {"fastmcp": "4.2.10", "mcp": "2.4.1"}
+VERSIONS = {"fastmcp": "4.2.10", "mcp": "2.4.1", "mcp-compressor": "0.38.2"}
 _PRINT_VERSIONS = "import sys, importlib.metadata as m; print(*map(m.version, sys.argv[1:]))"
 
 

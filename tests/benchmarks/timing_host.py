@@ -27,6 +27,10 @@ class TimingHost:
                 env=inherited | environment,
             )
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def introduce(self):
         if self._version == STATELESS:
             self.request("server/discover", {})
