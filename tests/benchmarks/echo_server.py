@@ -21,13 +21,21 @@ TOOLS = [
     }.items()
 ]
 VERBS = ("get", "list", "find", "count", "check", "export", "compare", "describe")
-NOUNS = [f"{a}{b}{c}" for a in ("in", "re", "con", "pro", "de", "ex") for b in ("vo", "gis", "tra", "du", "po", "ser", "mi", "ca") for c in ("ice", "ter", "ct", "rt", "ve", "sion", "nt", "ble")]
+NOUNS = [
+    f"{a}{b}{c}"
+    for a in ("in", "re", "con", "pro", "de", "ex")
+    for b in ("vo", "gis", "tra", "du", "po", "ser", "mi", "ca")
+    for c in ("ice", "ter", "ct", "rt", "ve", "sion", "nt", "ble")
+]
 
 
 def made_up(number):
     pick = random.Random(number)
     verb, (noun, *others) = pick.choice(VERBS), pick.sample(NOUNS, 16)
-    fields = {name: {"type": "string", "description": f"The {name} of the {noun}, or its {other}."} for name, other in zip(others[:4], others[4:8], strict=True)}
+    fields = {
+        name: {"type": "string", "description": f"The {name} of the {noun}, or its {other}."}
+        for name, other in zip(others[:4], others[4:8], strict=True)
+    }
     return {
         "name": f"{verb}_{noun}_{number}",
         "description": f"{verb.title()} the {noun} by its {' and '.join(others[8:])}.",

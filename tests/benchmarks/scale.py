@@ -47,7 +47,9 @@ class Broker:
 
     def ready(self):
         deadline = time.monotonic() + 120
-        while '"tools":[]' in str(self.host.request("tools/call", {"name": "find_tools", "arguments": {"queries": ["read"]}})):
+        while '"tools":[]' in str(
+            self.host.request("tools/call", {"name": "find_tools", "arguments": {"queries": ["read"]}})
+        ):
             if time.monotonic() > deadline:
                 sys.exit("The server's tools never came.")
         self.call(0)
@@ -72,7 +74,9 @@ def start(folder):
         subprocess.run([sys.executable, "-c", "import mcp"], check=True)
         theirs.append(time.perf_counter() - began)
     ours, theirs = median(ours), median(theirs)
-    print(f"Start to first tools/list, ten cached servers: {ours:.2f} s; `import mcp` {theirs:.2f} s; ratio {ours / theirs:.2f}")
+    print(
+        f"Start to first tools/list, ten cached servers: {ours:.2f} s; `import mcp` {theirs:.2f} s; ratio {ours / theirs:.2f}"
+    )
 
 
 def growth(folder):

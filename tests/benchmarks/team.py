@@ -1,7 +1,7 @@
 """Prints calls a second over HTTP, for 200 callers in 100 tenants: python -m tests.benchmarks.team
 
-Toolkeeper is set up as in `overhead`, verifies each caller's own token, and keeps budgets and its ledger, on PostgreSQL
-if that is installed. FastMCP's proxy checks nothing. Both stand before the same trivial stdio server, and take turns.
+Toolkeeper is set up as in `overhead`, verifies each caller's own token, and keeps budgets and its ledger.
+FastMCP's proxy checks nothing. Both stand before the same trivial stdio server, and take turns.
 """
 
 import argparse
@@ -76,14 +76,18 @@ async def turn(port, tokens, params_for, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seconds", type=float, default=5, help="the length of each of three turns")
-    seconds = parser.parse_args().seconds
+    parser.add_argument("--ledger-url", help="an empty PostgreSQL database to use in place of SQLite")
+    options = parser.parse_args()
+    seconds, ledger = options.seconds, {"url": options.ledger_url} if options.ledger_url else {}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix=".bench-", suffix="_cache", dir=peers.ROOT)))
         issuer = stack.enter_context(closing(Issuer()))
         tokens = [issuer.token(f"user-{number}", f"tenant-{number % TENANTS}") for number in range(CALLERS)]
-        ledger = LEDGER
         tenants = {f"tenant-{number}": {"allow": ["echo__*"]} for number in range(TENANTS)}
-        ours, theirs = toolkeeper(folder, auth=issuer.config, tenants=tenants, limits={}, ledger=ledger), fastmcp(folder)
+        ours, theirs = (
+            toolkeeper(folder, auth=issuer.config, tenants=tenants, limits={}, ledger=ledger),
+            fastmcp(folder),
+        )
         proxy = [peers.program("python"), str(HERE / "fastmcp_proxy.py")]
         commands = {
             "Toolkeeper": (ours, lambda port: [*ours.command, "--http", f"127.0.0.1:{port}"]),
@@ -97,12 +101,16 @@ def main():
         for length in (1, seconds, seconds, seconds):
             for name, (contestant, _) in commands.items():
                 turns[name].append(asyncio.run(turn(ports[name], tokens, contestant.params, length)))
-    print(f"{CALLERS} callers in {TENANTS} tenants, {os.cpu_count()} cores, ledger on {'PostgreSQL' if ledger else 'SQLite'}")
+    print(
+        f"{CALLERS} callers in {TENANTS} tenants, {os.cpu_count()} cores, ledger on {'PostgreSQL' if ledger else 'SQLite'}"
+    )
     for name, (warm_up, *measured) in turns.items():
         took = [each for times, _, _ in measured for each in times]
         cuts, errors = quantiles(took, n=100), sum(errors for _, _, errors in (warm_up, *measured))
         rate = len(took) / sum(elapsed for _, elapsed, _ in measured)
-        print(f"{name:<11}{rate:6.0f} calls/s   p50 {cuts[49] * 1000:5.0f} ms   p99 {cuts[98] * 1000:5.0f} ms   {errors} errors")
+        print(
+            f"{name:<11}{rate:6.0f} calls/s   p50 {cuts[49] * 1000:5.0f} ms   p99 {cuts[98] * 1000:5.0f} ms   {errors} errors"
+        )
 
 
 if __name__ == "__main__":
