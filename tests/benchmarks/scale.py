@@ -74,9 +74,7 @@ def start(folder):
         subprocess.run([sys.executable, "-c", "import mcp"], check=True)
         theirs.append(time.perf_counter() - began)
     ours, theirs = median(ours), median(theirs)
-    print(
-        f"Start to first tools/list, ten cached servers: {ours:.2f} s; `import mcp` {theirs:.2f} s; ratio {ours / theirs:.2f}"
-    )
+    print(f"To first tools/list, ten servers: {ours:.2f} s; `import mcp` {theirs:.2f} s; ratio {ours / theirs:.2f}")
 
 
 def growth(folder):

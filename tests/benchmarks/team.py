@@ -101,15 +101,13 @@ def main():
         for length in (1, seconds, seconds, seconds):
             for name, (contestant, _) in commands.items():
                 turns[name].append(asyncio.run(turn(ports[name], tokens, contestant.params, length)))
-    print(
-        f"{CALLERS} callers in {TENANTS} tenants, {os.cpu_count()} cores, ledger on {'PostgreSQL' if ledger else 'SQLite'}"
-    )
+    print(f"{CALLERS} callers in {TENANTS} tenants, {os.cpu_count()} cores, {'PostgreSQL' if ledger else 'SQLite'}")
     for name, (warm_up, *measured) in turns.items():
         took = [each for times, _, _ in measured for each in times]
         cuts, errors = quantiles(took, n=100), sum(errors for _, _, errors in (warm_up, *measured))
         rate = len(took) / sum(elapsed for _, elapsed, _ in measured)
         print(
-            f"{name:<11}{rate:6.0f} calls/s   p50 {cuts[49] * 1000:5.0f} ms   p99 {cuts[98] * 1000:5.0f} ms   {errors} errors"
+            f"{name:<11}{rate:6.0f} calls/s, p50 {cuts[49] * 1000:.0f} ms, p99 {cuts[98] * 1000:.0f} ms, {errors} errors"
         )
 
 
