@@ -1,22 +1,31 @@
 """All the upstreams of a config, and the policy that their listings give each principal."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from broker.background import Background
 from broker.call import Command
 from broker.decision import Policy
 from broker.host import LOG_LEVELS
 from broker.pinning import Pinning
+from broker.recorder import Recorder
 from broker.settings import Settings
 from broker.upstream.audience import Audience
+from broker.upstream.logfile import ServerLog
+from broker.upstream.login import Login
 from broker.upstream.settings import ServerSettings
+from broker.upstream.sharing import Sharing, behind
 from broker.upstream.supervisor import START_WAIT, Upstream
 from catalog.inventory import Catalog, Source, View
+from catalog.names import alias
 from catalog.principal import Principal
 
 REVIEW_EVERY = 2.0
 MOST_POLICIES = 2000
+# A principal's own connection is closed when it has not been used for this long.
+IDLE_LIMIT = 600.0
 
 
 class Fleet:
@@ -24,11 +33,14 @@ class Fleet:
         self._pinning = pinning
         self.settings = settings
         self.audience = Audience(mask, self._forget_policies)
-        self._pool: dict[tuple[str, str], Upstream] = {}
-        self._by_tenant: dict[str | None, dict[str, Upstream]] = {}
+        self._pool: dict[tuple[str, str], Sharing] = {}
+        self._by_tenant: dict[str | None, dict[str, Sharing]] = {}
+        self._by_principal: dict[str, dict[str, Upstream]] = {}
+        # Every request reads its token, and should not queue behind the entries being written.
+        self._logins = Recorder(settings)
         self._running: dict[Upstream, asyncio.Task[None]] = {}
         self._tasks = Background()
-        self._catalogs: dict[str | None, Catalog] = {}
+        self._catalogs: dict[tuple[str | None, str | None], Catalog] = {}
         self._policies: dict[Principal, Policy] = {}
 
     def reconfigure(self, settings: Settings) -> None:
@@ -38,8 +50,8 @@ class Fleet:
         tenants = (None, *(settings.tenants or ()))
         wanted = {_identity(*server) for tenant in tenants for server in settings.servers_of(tenant).items()}
         for identity in self._pool.keys() - wanted:
-            if task := self._running.pop(upstream := self._pool.pop(identity), None):
-                self._tasks.start(_retire(upstream, task))
+            sharing = self._pool.pop(identity)
+            self._close(sharing.common, *sharing.personal.values())
         self.audience.changed()
         if was_running:
             self.start(*self.reachable(settings.principal))
@@ -47,24 +59,44 @@ class Fleet:
                 self._tasks.start(upstream.review())
 
     def upstreams(self, principal: Principal) -> dict[str, Upstream]:
-        return self._of_tenant(principal.tenant)
+        if principal.key not in self._by_principal:
+            if len(self._by_principal) >= MOST_POLICIES:
+                del self._by_principal[next(iter(self._by_principal))]
+            servers = self._of_tenant(principal.tenant).items()
+            self._by_principal[principal.key] = {name: sharing.of(principal) for name, sharing in servers}
+        return self._by_principal[principal.key]
+
+    def own(self, principal: Principal, server: str) -> Upstream:
+        """The upstream that has the principal's login, whether or not the server has asked for one."""
+        upstream = self._of_tenant(principal.tenant)[server].own(principal)
+        self._forget_policies()
+        return upstream
 
     def shared(self) -> list[Upstream]:
         """Those that some tenant reaches by the global definition."""
         layers = [tenant.servers for tenant in self.settings.tenants.values()] if self.settings.tenants else [{}]
-        return [each for name, each in self._of_tenant(None).items() if any(name not in layer for layer in layers)]
+        servers = [each for name, each in self._of_tenant(None).items() if any(name not in layer for layer in layers)]
+        return [sharing.common for sharing in servers if not sharing.needs_login]
 
-    def _of_tenant(self, tenant: str | None) -> dict[str, Upstream]:
+    def _of_tenant(self, tenant: str | None) -> dict[str, Sharing]:
         if tenant not in self._by_tenant:
             servers = self.settings.servers_of(tenant).items()
-            self._by_tenant[tenant] = {name: self._upstream(name, each) for name, each in servers if not each.disabled}
+            self._by_tenant[tenant] = {name: self._sharing(name, each) for name, each in servers if not each.disabled}
         return self._by_tenant[tenant]
 
-    def _upstream(self, name: str, server: ServerSettings) -> Upstream:
+    def _sharing(self, name: str, server: ServerSettings) -> Sharing:
         """Tenants share a connection exactly when they share the whole definition."""
         if (identity := _identity(name, server)) not in self._pool:
-            self._pool[identity] = Upstream(name, server, self.settings.state_dir, self.audience, self._pinning)
+            self._pool[identity] = Sharing(partial(self._upstream, name, server), self.start)
         return self._pool[identity]
+
+    def _upstream(self, name: str, server: ServerSettings, owner: Principal | None) -> Upstream:
+        settings = self.settings
+        is_global = name in settings.servers and settings.servers[name].fingerprint == server.fingerprint
+        log_name = alias(name) if is_global else server.key(name)
+        log = ServerLog(settings.state_dir / "logs" / f"{log_name}.log", self.audience.mask)
+        login = Login(name, server, owner, settings, self._logins) if owner else None
+        return Upstream(name, server, settings.state_dir, self.audience, self._pinning, log, login)
 
     def reachable(self, principal: Principal) -> list[Upstream]:
         """The upstreams of which a principal's tenant may see something."""
@@ -72,14 +104,36 @@ class Fleet:
         return [upstream for name, upstream in self.upstreams(principal).items() if view.may_reach(name)]
 
     def start(self, *upstreams: Upstream) -> None:
-        for upstream in upstreams:
+        for upstream in map(behind, upstreams):
+            upstream.used = time.monotonic()
             if upstream not in self._running:
                 self._running[upstream] = self._tasks.start(upstream.supervise())
+
+    def _close(self, *upstreams: Upstream) -> None:
+        for upstream in upstreams:
+            if task := self._running.pop(upstream, None):
+                self._tasks.start(_retire(upstream, task))
+
+    def _close_the_idle(self) -> None:
+        """The config's own principal is spared: over stdio, its host expects to hear of changes."""
+        now, spared = time.monotonic(), self.settings.principal.key
+        for sharing in self._pool.values():
+            if sharing.needs_login and not sharing.common.busy:
+                self._close(sharing.common)
+            for owner, upstream in list(sharing.personal.items()):
+                if upstream.busy:
+                    upstream.used = now
+                elif owner != spared and now - upstream.used > IDLE_LIMIT:
+                    self._close(sharing.personal.pop(owner))
+                    self._by_principal.pop(owner, None)
+                    self._policies = {who: each for who, each in self._policies.items() if who.key != owner}
+                    self._catalogs = {key: each for key, each in self._catalogs.items() if key[1] != owner}
 
     def running(self, principal: Principal, server: str) -> Upstream | None:
         if upstream := self.upstreams(principal).get(server):
             self.start(upstream)
-        return upstream
+            return self._of_tenant(principal.tenant)[server].followed(upstream, principal)
+        return None
 
     def log_of(self, command: Command) -> Callable[[str], None]:
         """Where the operator reads what the command's server said beside its answer."""
@@ -102,6 +156,9 @@ class Fleet:
         while True:
             await asyncio.sleep(REVIEW_EVERY)
             await self.review(self._running)
+            self._close_the_idle()
+            for upstream in list(self._running):
+                await upstream.notice_login()
 
     async def tried(self, upstreams: list[Upstream], patience: float = START_WAIT) -> None:
         self.start(*upstreams)
@@ -131,23 +188,27 @@ class Fleet:
         return self._policies[principal]
 
     def _catalog(self, principal: Principal) -> Catalog:
-        if principal.tenant not in self._catalogs:
+        upstreams = self.upstreams(principal)
+        key = (principal.tenant, principal.key if any(each.login for each in upstreams.values()) else None)
+        if key not in self._catalogs:
             sources = {
                 name: Source(upstream.listing, upstream.settings.trust_annotations, upstream.settings.prefix)
-                for name, upstream in self.upstreams(principal).items()
+                for name, upstream in upstreams.items()
                 if upstream.listing is not None
             }
             settings = self.settings
             tenant = settings.tenant(principal.tenant)
-            self._catalogs[principal.tenant] = Catalog(sources, settings.tools, tenant, settings.environment)
-        return self._catalogs[principal.tenant]
+            self._catalogs[key] = Catalog(sources, settings.tools, tenant, settings.environment)
+        return self._catalogs[key]
 
     def _forget_policies(self) -> None:
+        self._by_principal.clear()
         self._catalogs.clear()
         self._policies.clear()
 
     async def stop(self) -> None:
         await self._tasks.stop()
+        await self._logins.close()
 
 
 def _identity(name: str, server: ServerSettings) -> tuple[str, str]:

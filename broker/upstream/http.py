@@ -1,8 +1,10 @@
 """A server at a URL, through the SDK's transports."""
 
-from collections.abc import AsyncIterator, Iterator
+import math
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import anyio
 import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
@@ -10,7 +12,8 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp_types import PARSE_ERROR
 
-from broker.upstream.channel import Channel, Trouble
+from broker.upstream.channel import Channel, Trouble, TurnedAway
+from broker.upstream.login import Login
 from broker.upstream.settings import ServerSettings
 from broker.wire import LONGEST_MESSAGE, mended
 
@@ -23,6 +26,8 @@ _MADE_UP_BY_THE_SDK = (
     "Redirect to ",
     "SSE stream failed",
 )
+# How long an old SSE server may take to say where requests go.
+ENDPOINT_LIMIT = 10.0
 _PIECE = 1024 * 1024
 _STATUS_WITHOUT_A_BODY = "Server returned an error response"
 
@@ -31,9 +36,9 @@ class _TooLong(httpx2.SSEError, httpx2.StreamError):
     """The SDK passes on the words of the one from an event stream, and of the other from a JSON body."""
 
 
-def _emptied(buffer: bytearray) -> Iterator[bytes]:
+def _emptied(buffer: bytearray, mend: Callable[[bytes], bytes]) -> Iterator[bytes]:
     """Its mended content in pieces, so that no whole copy stays while the SDK makes its own."""
-    buffer[:] = mended(bytes(buffer))
+    buffer[:] = mend(bytes(buffer))
     while piece := bytes(buffer[:_PIECE]):
         del buffer[:_PIECE]
         yield piece
@@ -42,8 +47,9 @@ def _emptied(buffer: bytearray) -> Iterator[bytes]:
 class _MendedBody(httpx2.AsyncByteStream):
     """The SDK would give up on stray bytes and half pairs, and would read a body of any length."""
 
-    def __init__(self, body: httpx2.AsyncByteStream, *, events: bool) -> None:
+    def __init__(self, body: httpx2.AsyncByteStream, mend: Callable[[bytes], bytes], *, events: bool) -> None:
         self._body = body
+        self._mend = mend
         self._events = events
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -53,12 +59,12 @@ class _MendedBody(httpx2.AsyncByteStream):
             end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
             if end:
                 unfinished += chunk[:end]
-                for piece in _emptied(unfinished):
+                for piece in _emptied(unfinished, self._mend):
                     yield piece
             unfinished += chunk[end:]
             if (len(unfinished) if self._events else length) > LONGEST_MESSAGE:
                 raise _TooLong(f"it is longer than {LONGEST_MESSAGE >> 20} MiB")
-        for piece in _emptied(unfinished):
+        for piece in _emptied(unfinished, self._mend):
             yield piece
 
     async def aclose(self) -> None:
@@ -66,24 +72,41 @@ class _MendedBody(httpx2.AsyncByteStream):
 
 
 @asynccontextmanager
-async def open_http(settings: ServerSettings, *, sse: bool) -> AsyncIterator[Channel]:
+async def open_http(settings: ServerSettings, login: Login | None, *, sse: bool) -> AsyncIterator[Channel]:
     assert settings.url
     channel: Channel | None = None
 
+    def mend(said: bytes) -> bytes:
+        return mended(login.without_tokens(said) if login else said)
+
+    def diagnose(error: MCPError) -> Trouble:
+        assert channel
+        channel.turned_away = error if isinstance(error, TurnedAway) else None
+        return _diagnose(error)
+
+    async def note_token(request: httpx2.Request) -> None:
+        if login:
+            login.sent(request.headers.get("authorization", ""))
+
     async def watch(response: httpx2.Response) -> None:
+        if response.status_code == 401 and not login:
+            helps = _asks_for_login(response, settings)
+            raise TurnedAway("it answered HTTP 401", response.request, login_helps=helps, anonymous=True)
         if isinstance(response.stream, httpx2.AsyncByteStream) and "content-encoding" not in response.headers:
             events = response.headers.get("content-type", "").lower().startswith("text/event-stream")
-            response.stream = _MendedBody(response.stream, events=events)
+            response.stream = _MendedBody(response.stream, mend, events=events)
         if channel and response.request.method == "POST":
             channel.http_error = response.status_code if response.is_error else None
 
     client = httpx2.AsyncClient(
         headers={"accept-encoding": "identity"} | settings.headers,
+        auth=await login.account() if login else None,
         timeout=_TIMEOUTS,
         limits=httpx2.Limits(max_connections=None),
-        event_hooks={"response": [watch]},
+        event_hooks={"request": [note_token], "response": [watch]},
     )
     async with AsyncExitStack() as stack:
+        opening = stack.enter_context(anyio.fail_after(ENDPOINT_LIMIT))
         if sse:
             transport = sse_client(
                 settings.url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=LONGEST_MESSAGE
@@ -93,11 +116,21 @@ async def open_http(settings: ServerSettings, *, sse: bool) -> AsyncIterator[Cha
             transport = streamable_http_client(
                 settings.url, http_client=client, max_sse_event_size=LONGEST_MESSAGE, keep_open_on_network_error=True
             )
-        channel = Channel(JSONRPCDispatcher(*await stack.enter_async_context(transport)), "tcp", _diagnose)
+        channel = Channel(JSONRPCDispatcher(*await stack.enter_async_context(transport)), "tcp", diagnose)
+        opening.deadline = math.inf
         yield channel
 
 
+def _asks_for_login(response: httpx2.Response, settings: ServerSettings) -> bool:
+    """Without a challenge, a server that is sent headers more likely objects to a key among them."""
+    challenged = "bearer" in response.headers.get("www-authenticate", "").lower()
+    return settings.may_need_login and (challenged or not settings.headers)
+
+
 def _diagnose(error: MCPError) -> Trouble:
+    if isinstance(error, TurnedAway):
+        # A call that is under way must not begin again.
+        return Trouble.NOT_SENT if error.mid_call else Trouble.STALE_SESSION
     if isinstance(error, SessionNotFoundError):
         return Trouble.STALE_SESSION
     if isinstance(error, ConnectionClosedError):

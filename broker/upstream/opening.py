@@ -6,10 +6,11 @@ import anyio
 import httpx2
 from mcp.shared.exceptions import MCPError
 
-from broker.upstream.channel import Channel, Trouble, Unreachable
+from broker.upstream.channel import Channel, Trouble, TurnedAway, Unreachable
 from broker.upstream.connection import Connection, Era
 from broker.upstream.http import open_http
 from broker.upstream.logfile import ServerLog
+from broker.upstream.login import Login
 from broker.upstream.process import open_process
 from broker.upstream.settings import ServerSettings
 
@@ -20,7 +21,8 @@ _NOT_STREAMABLE = (400, 404, 405)
 
 
 class Opener:
-    def __init__(self, settings: ServerSettings, log: ServerLog, remembered: Era | None) -> None:
+    def __init__(self, settings: ServerSettings, log: ServerLog, remembered: Era | None, login: Login | None) -> None:
+        self._login = login
         self._settings = settings
         self._log = log
         self._start_limit = FIRST_START_LIMIT
@@ -35,7 +37,7 @@ class Opener:
             return open_process(self._settings, self._log)
         if self._way[0] and self._settings.type is None:
             self._other_way = (False, None)
-        return open_http(self._settings, sse=self._way[0])
+        return open_http(self._settings, self._login, sse=self._way[0])
 
     async def negotiate(self, connection: Connection) -> None:
         sse, era = self._way
@@ -46,6 +48,8 @@ class Opener:
             self._start_limit *= 2
             self._other_way = (sse, "handshake")
             raise
+        except TurnedAway:
+            raise  # Another way would be turned away too.
         except MCPError as error:
             trouble = connection.channel.diagnose(error)
             if era == "handshake" and trouble != Trouble.NOT_SENT:
@@ -69,9 +73,16 @@ class Opener:
         self._way = self._last_good
 
 
-def explain(error: BaseException, channel: Channel | None) -> str:
+def first_of(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def explain(error: BaseException, channel: Channel | None) -> str:
+    error = first_of(error)
+    if isinstance(error, TurnedAway):
+        return error.message
     if isinstance(error, Unreachable):
         return str(error)
     if isinstance(error, TimeoutError):

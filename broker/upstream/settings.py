@@ -1,13 +1,14 @@
 """The `servers` section of the config."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from catalog.names import SEPARATOR
+from catalog.names import SEPARATOR, alias
 from catalog.section import Section
 from catalog.values import digest
 
@@ -26,6 +27,47 @@ ServerName = Annotated[str, AfterValidator(_server_name)]
 Word = Annotated[str, BeforeValidator(_as_typed, json_schema_input_type=str | float | bool)]
 
 
+def _words(value: Any) -> Any:
+    return value.split() if isinstance(value, str) else value
+
+
+_HOST_KEYS = {"clientId": "client_id", "clientSecret": "client_secret", "callbackPort": "redirect_port"}
+
+
+def _from_a_host(value: Any) -> Any:
+    """Hosts' own files have an `oauth` too, in camel case. What has no meaning here is the host's business."""
+    if not isinstance(value, dict):
+        return None if isinstance(value, bool) else value
+    named = {_HOST_KEYS.get(key, key): item for key, item in value.items()}
+    ours = {key: item for key, item in named.items() if str(key).islower() and key not in ("enabled", "audiences")}
+    return None if value.get("enabled") is False else ours
+
+
+# What RFC 6749 allows in the name of a scope.
+Scope = Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]
+
+
+class OAuthSettings(Section):
+    client_id: str | None = Field(default=None, min_length=1)
+    """A client that you registered. Default: Toolkeeper registers itself."""
+    client_secret: str | None = Field(default=None, repr=False)
+    """That client's secret, if it has one."""
+    scopes: Annotated[
+        tuple[Scope, ...] | None, BeforeValidator(_words, json_schema_input_type=list[str] | str | None)
+    ] = None
+    """What to ask for. Default: what the server suggests."""
+    issuer: str | None = Field(default=None, pattern="^https?://")
+    """The only authorization server to sign in at. Default: the one that the server names."""
+    redirect_port: int = Field(default=0, ge=0, le=65535)
+    """The loopback port to which the browser returns. Default: any free one."""
+
+    @model_validator(mode="after")
+    def _secret_of_a_client(self) -> Self:
+        if self.client_secret and not self.client_id:
+            raise ValueError("`client_secret` needs a `client_id`")
+        return self
+
+
 class ServerSettings(Section):
     command: str | None = None
     """The program to start."""
@@ -39,6 +81,8 @@ class ServerSettings(Section):
     """The address of a server that is already running."""
     headers: dict[str, Word] = {}
     """Sent with every HTTP request."""
+    oauth: Annotated[OAuthSettings | None, BeforeValidator(_from_a_host)] = None
+    """For `toolkeeper login`, where the server's own defaults will not do."""
     type: Literal["stdio", "http", "sse"] | None = None
     """The transport. Default: by whether there is a `command` or a `url`, and what answers there."""
     disabled: bool = False
@@ -70,10 +114,25 @@ class ServerSettings(Section):
             raise ValueError(f"`type: {self.type}` needs a `{'command' if self.url else 'url'}`")
         if self.url and not self.url.lower().startswith(("http://", "https://")):
             raise ValueError("`url` must start with http:// or https://")
+        if self.oauth and not self.may_need_login:
+            raise ValueError("`oauth` needs a `url`, with no password in it and no `Authorization` header")
         return self
+
+    @cached_property
+    def may_need_login(self) -> bool:
+        """Credentials that the config gives are never replaced by a person's."""
+        if not self.url or self.unset_variables or re.match("[^/]*//[^/?#]*@", self.url):
+            return False
+        return "authorization" not in map(str.lower, self.headers)
+
+    def key(self, name: str) -> str:
+        """Pins, caches and logins belong to a definition, never to a name alone."""
+        return f"{alias(name)}-{self.fingerprint}"
 
     @cached_property
     def fingerprint(self) -> str:
         """Two definitions that differ in how the server is reached are two servers."""
         cwd = str(self.cwd) if self.command else None
-        return digest([self.command, self.args, self.env, cwd, self.url, self.headers, self.unset_variables])
+        client = [self.oauth.client_id, self.oauth.issuer] if self.oauth else []
+        reached = [self.command, self.args, self.env, cwd, self.url, self.headers, self.unset_variables]
+        return digest([*reached, *filter(None, client)])

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import anyio
 from mcp.shared.exceptions import MCPError
@@ -16,16 +17,18 @@ from broker.errors import LedgerUnavailable, Refusal, ledger_unavailable
 from broker.pinning import Pinning
 from broker.upstream.audience import Audience
 from broker.upstream.cache import recall, remember
+from broker.upstream.channel import TurnedAway
 from broker.upstream.connection import Connection
 from broker.upstream.extras import read_extras
 from broker.upstream.health import Health
 from broker.upstream.logfile import ServerLog
-from broker.upstream.opening import Opener, explain
+from broker.upstream.login import Login
+from broker.upstream.opening import Opener, explain, first_of
 from broker.upstream.settings import ServerSettings
 from catalog.features import Extras
 from catalog.listing import Listing, sift
-from catalog.names import alias
 from catalog.pins import Pinned, under_pins
+from catalog.principal import Principal
 from catalog.values import Object, digest, shorten
 
 log = logging.getLogger(__name__)
@@ -34,22 +37,36 @@ log = logging.getLogger(__name__)
 START_WAIT = 10.0
 LIST_LIMIT = 60.0
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
+# The calls that a server has just turned away, by their task. Dispatch asks for a connection again, and is told why.
+_turned_away: "WeakKeyDictionary[asyncio.Task[object], tuple[str, TurnedAway]]" = WeakKeyDictionary()
 
 
 class Upstream:
     def __init__(
-        self, name: str, settings: ServerSettings, state_dir: Path, audience: Audience, pinning: Pinning
+        self,
+        name: str,
+        settings: ServerSettings,
+        state_dir: Path,
+        audience: Audience,
+        pinning: Pinning,
+        log: ServerLog,
+        login: Login | None,
     ) -> None:
         self.name = name
         self.settings = settings
-        self.key = f"{alias(name)}-{settings.fingerprint}"
-        """Pins and caches belong to a definition, never to a name alone."""
+        self.login = login
+        """Set if this upstream is one principal's alone."""
+        self.asked_for_login = False
+        """Set once the server has refused the upstream that everybody shares, which has no login."""
+        self.key = settings.key(name)
+        """Whose pins `live` is compared with. A server may show each person who is signed in other tools."""
+        self.used = time.monotonic()
         self.live: Listing | None = None
         """As the server last gave it. Everything but `contracts` works by `listing`, which is this under its pins."""
         self.health: defaultdict[str | None, Health] = defaultdict(Health)
         """By tenant, so that calls which one tenant makes fail cannot rest the server for another."""
         self.problem: str | None = None
-        self.log = ServerLog(state_dir / "logs" / f"{alias(name)}.log", audience.mask)
+        self.log = log
         self.connection: Connection | None = None
         """Set only while it is up and `live` is its present list."""
         self.subscribed: Counter[str] = Counter()
@@ -58,9 +75,12 @@ class Upstream:
         self._pinning = pinning
         self._compared: tuple[Listing | None, Pinned | None] = (None, None)
         self._uncompared: LedgerUnavailable | None = None
-        self._cache = state_dir / "catalog" / f"{self.key}.json"
+        self._caches = state_dir / "catalog"
+        self._cache = self.cache_of(login.owner if login else None)
         self._known = recall(self._cache)
-        self._opener = Opener(settings, self.log, self._known.era)
+        self._opener = Opener(settings, self.log, self._known.era, login)
+        self._wants_login = False
+        self._tokens_tried: float | None = None
         self._attempt_ended = asyncio.Event()
         self._wanted = asyncio.Event()
         self._tools_changed = asyncio.Event()
@@ -87,27 +107,54 @@ class Upstream:
     def relisting(self) -> bool:
         return self.connection is None and self.problem is None and self.live is not None
 
+    @property
+    def busy(self) -> bool:
+        return bool(self.subscribed or (self.connection and self.connection.callers))
+
+    def cache_of(self, owner: Principal | None) -> Path:
+        return self._caches / f"{self._key_of(owner)}.json"
+
+    def _key_of(self, owner: Principal | None) -> str:
+        return self.settings.key(self.name) + (f"-{digest(owner.key)}" if owner else "")
+
     # For callers
 
     async def first_attempt(self, patience: float = START_WAIT) -> None:
         """Returns once it has come up or failed, or has had `patience` since its start."""
         if self.connection is None and self.problem is None:
             await self._wait_for_attempt(self._began + patience - time.monotonic())
+        elif await self.notice_login():
+            await self._wait_for_attempt(patience)
+
+    async def notice_login(self) -> bool:
+        """Whether it waited for a login that has now been made, by any process. If so it starts again."""
+        if self._wants_login and await self._tokens_issued() != self._tokens_tried and self._wants_login:
+            self._wanted.set()
+            return True
+        return False
 
     async def connected(self, tenant: str | None) -> Connection:
+        if (task := asyncio.current_task()) and task in _turned_away:
+            server, error = _turned_away.pop(task)
+            # What was refused without a token is worth sending once more with the caller's own.
+            if server == self.name and not (error.anonymous and await self._tokens_issued()):
+                raise self._unavailable(self._worded(error), login_helps=error.login_helps)
         if rest := self.health[tenant].resting_for:
             raise Refusal.until("upstream_unavailable", f"Server {self.name} keeps failing, and is resting.", rest)
         deadline = time.monotonic() + START_WAIT
         while self.connection is None:
+            if self.asked_for_login:
+                raise self._unavailable("it has begun to ask for a login")
             self._wanted.set()
             # A start that hangs has been waited for already; later callers are not made to wait as long.
             overdue = self._began + START_WAIT < time.monotonic()
             ended = await self._wait_for_attempt(1 if overdue else deadline - time.monotonic())
             if self.connection is None and (self.problem or not ended):
-                if ended:
+                if not (ended and self.problem):
+                    raise self._unavailable("it is still starting")
+                if not self._wants_login:  # A rest would outlast the login that it waits for.
                     self.health[tenant].failed()
-                why = self.problem if ended else "it is still starting"
-                raise Refusal("upstream_unavailable", f"Server {self.name} is not available: {why}.")
+                raise self._unavailable(self.problem, login_helps=self._wants_login)
         if self._uncompared:
             await self.review()
             if self._uncompared:
@@ -132,9 +179,30 @@ class Upstream:
 
     def drop(self, connection: Connection) -> None:
         """A caller found this connection to be of no more use."""
+        if (error := connection.channel.turned_away) and (task := asyncio.current_task()):
+            _turned_away[task] = (self.name, error)
+            self._note(error)
+            if connection.callers:
+                return  # Their calls were let in, and must not be cut off.
         if self.connection is connection:
             self._withdraw()
             self._hang_up.cancel()
+
+    def _unavailable(self, problem: str, *, login_helps: bool = False) -> Refusal:
+        if self.login and login_helps:
+            return self.login.refusal(problem)
+        return Refusal("upstream_unavailable", f"Server {self.name} is not available: {problem}.")
+
+    def _worded(self, error: TurnedAway) -> str:
+        return f"{error.message}; run `{self.login.command}`" if self.login and error.login_helps else error.message
+
+    def _note(self, error: TurnedAway) -> None:
+        if error.login_helps and not (self.login or self.asked_for_login):
+            self.asked_for_login = True
+            self._audience.changed()
+
+    async def _tokens_issued(self) -> float | None:
+        return await (await self.login.account()).issued_at() if self.login else None
 
     async def _wait_for_attempt(self, seconds: float) -> bool:
         ended = self._attempt_ended
@@ -146,24 +214,28 @@ class Upstream:
 
     async def supervise(self) -> None:
         pause = FIRST_PAUSE
-        while True:
+        while not self.asked_for_login:
             started = self._began = time.monotonic()
             problem = await self._run_once()
-            if problem and self._opener.try_another_way():
+            if problem and not self._wants_login and self._opener.try_another_way():
                 problem = await self._run_once() and problem
             if problem:
                 self._opener.start_over()
                 self._announce(shorten(self._audience.mask(problem), 300))
             pause = FIRST_PAUSE if time.monotonic() - started > LONGEST_PAUSE else min(LONGEST_PAUSE, 2 * pause)
             self._began = time.monotonic() + pause
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), pause)
+            if not self.asked_for_login:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._wanted.wait(), LONGEST_PAUSE if self._wants_login else pause)
+        self._announce("it asks for a login")
 
     async def _run_once(self) -> str | None:
         """Serves until the connection ends. Returns what went wrong if it never came up."""
         came_up, channel = False, None
         self._hang_up = anyio.CancelScope()
+        tokens = None
         try:
+            tokens = await self._tokens_issued()
             async with self._opener.open() as channel, anyio.create_task_group() as group:
                 connection = Connection(channel, self.name, self.settings, self._audience)
                 connection.on_notification = lambda method, params: self._notified(connection, method, params)
@@ -182,6 +254,11 @@ class Upstream:
                     group.cancel_scope.cancel()
         except Exception as error:
             if not came_up:
+                cause, self._tokens_tried = first_of(error), tokens
+                self._wants_login = isinstance(cause, TurnedAway) and cause.login_helps
+                if isinstance(cause, TurnedAway):
+                    self._note(cause)
+                    return self._worded(cause)
                 return explain(error, channel)
         return None
 
@@ -206,9 +283,10 @@ class Upstream:
         self.connection, self._began = None, time.monotonic()
 
     def _announce(self, problem: str | None) -> None:
-        if problem and problem != self.problem:
+        if problem and problem != self.problem and not self.asked_for_login:
             log.warning("Server %s is not available: %s. Its log: %s", self.name, problem, self.log.path)
         self.problem = problem
+        self._wants_login &= problem is not None
         self._wanted.clear()
         self._attempt_ended.set()
         self._attempt_ended = asyncio.Event()
@@ -229,6 +307,7 @@ class Upstream:
         features = [f":{kind}" for kind in ("resources", "prompts") if kind in connection.capabilities]
         if self._tools_changed.is_set() and self.live is None:
             return  # It is still adding tools, and the first list to be pinned should be the whole one.
+        self.key = self._key_of(self.login.owner if self.login and self.login.carried else None)
         self.live = Listing(tools, rejected, mask(connection.instructions), features)
         self._known = replace(self._known, era=connection.era)
         await self.review()

@@ -14,6 +14,7 @@ from server.documents import ConfigError
 _COMMANDS = {
     "init": "init",
     "doctor": "doctor",
+    "login": "login",
     "serve": "serve",
     "console": "console",
     "tools": "tools",

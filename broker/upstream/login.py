@@ -1,0 +1,68 @@
+"""One principal's login to one server, and the words that say how to renew it."""
+
+import asyncio
+import shlex
+from collections import deque
+from importlib import import_module
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from broker.errors import Refusal
+from broker.recorder import Recorder
+from broker.results.masking import MASK, SHORTEST_SECRET
+from broker.settings import Settings
+from broker.upstream.settings import ServerSettings
+from catalog.principal import Principal
+
+if TYPE_CHECKING:
+    from broker.upstream.oauth import Account
+
+# A long call may answer with a token that has been replaced since.
+_TOKENS_REMEMBERED = 4
+
+
+class Login:
+    def __init__(
+        self, name: str, server: ServerSettings, owner: Principal, settings: Settings, recorder: Recorder
+    ) -> None:
+        self.owner = owner
+        self.carried = False
+        """Whether the latest request had a token."""
+        self.command = shlex.join(["toolkeeper", "login", name])
+        self._name = name
+        self._server = server
+        self._recorder = recorder
+        self._account: Account | None = None
+        self._tokens: deque[str] = deque(maxlen=_TOKENS_REMEMBERED)
+        if owner.key != settings.principal.key:
+            tenant = f" of tenant {owner.tenant}" if owner.tenant else ""
+            self._advice = f"run `{self.command}` with a config whose `principal` is {owner.id}{tenant}"
+        else:
+            config = [word for path in settings.guarded_files[:1] for word in ("--config", str(path))]
+            self._advice = f"run `{shlex.join(['toolkeeper', 'login', name, *config])}`"
+
+    async def account(self) -> "Account":
+        if self._account is None:
+            # Too slow to import while a host waits for its first answer.
+            oauth = await asyncio.to_thread(import_module, "broker.upstream.oauth")
+            definition = self._server.key(self._name)
+            self._account = self._account or oauth.Account(self._server, definition, self.owner.key, self._recorder)
+        return self._account
+
+    def refusal(self, problem: str) -> Refusal:
+        for_user = f"Server {self._name} needs you to sign in. In a terminal, {self._advice}, then try again."
+        extra = {"action": "ask_user", "message_for_user": for_user}
+        return Refusal("upstream_unavailable", f"Server {self._name} is not available: {problem}.", extra)
+
+    def sent(self, authorization: str) -> None:
+        token = authorization.removeprefix("Bearer ")
+        self.carried = bool(token)
+        if len(token) >= SHORTEST_SECRET and token not in self._tokens:
+            self._tokens.append(token)
+
+    def without_tokens(self, said: bytes) -> bytes:
+        """For all that the server sends, so that a token which it repeats gets no further."""
+        for token in self._tokens:
+            for spelling in {token, token.replace("/", r"\/"), quote(token, safe="")}:
+                said = said.replace(spelling.encode(), MASK.encode())
+        return said

@@ -1,0 +1,145 @@
+"""The SDK's OAuth client, with its tokens in the ledger. Imported only once a server needs a login."""
+
+import json
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing, suppress
+
+import httpx2
+from mcp.client import oauth
+
+from broker.errors import LedgerUnavailable
+from broker.ledger.logins import Logins
+from broker.recorder import Recorder
+from broker.upstream.channel import TurnedAway
+from broker.upstream.settings import OAuthSettings, ServerSettings
+
+# How long `login` waits for the person.
+SIGN_IN_LIMIT = 300.0
+
+
+class _Store:
+    """The SDK locks a refresh token through `compare_and_set`, so no two processes spend the same one."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        # What expires belongs to a sign-in under way, which one process begins and ends.
+        self._passing = oauth.InMemoryOAuthStore()
+
+    async def get(self, key: oauth.StoreKey, /) -> str | None:
+        if key.kind not in ("tokens", "wanted_scopes"):
+            return await self._passing.get(key)
+        return await self._recorder.run(lambda ledger: Logins(ledger.database, ledger.seal).get(str(key)))
+
+    async def compare_and_set(
+        self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        if key.kind not in ("tokens", "wanted_scopes"):
+            return await self._passing.compare_and_set(key, expected, value, ttl)
+        return await self._recorder.run(
+            lambda ledger: Logins(ledger.database, ledger.seal).swap(str(key), expected, value)
+        )
+
+
+class _Steps(oauth.OAuthSteps):
+    def __init__(self, settings: OAuthSettings) -> None:
+        self._settings = settings
+        self.authorization_url = ""
+
+    async def get_client(
+        self, ctx: oauth.StepContext, discovery: oauth.Discovery, scopes: Sequence[str], /
+    ) -> oauth.RegisteredClient:
+        if self._settings.client_id is None:
+            return await super().get_client(ctx, discovery, scopes)
+        return oauth.RegisteredClient(
+            issuer=discovery.authorization_server.issuer,
+            client_id=self._settings.client_id,
+            client_secret=self._settings.client_secret,
+        )
+
+    async def start_authorization(
+        self,
+        ctx: oauth.StepContext,
+        discovery: oauth.Discovery,
+        client: oauth.RegisteredClient,
+        scopes: Sequence[str],
+        /,
+        **params: str | None,
+    ) -> oauth.PendingAuthorization:
+        pending = await super().start_authorization(ctx, discovery, client, scopes, **params)
+        self.authorization_url = pending.url
+        return pending
+
+
+class Account(httpx2.Auth):
+    """One principal's tokens for one definition of a server. Sending a request never starts a sign-in."""
+
+    def __init__(self, server: ServerSettings, definition: str, owner: str, recorder: Recorder) -> None:
+        assert server.url
+        given = server.oauth or OAuthSettings()
+        self._store, self._steps = _Store(recorder), _Steps(given)
+        app = oauth.OAuthApp(
+            "Toolkeeper",
+            store=self._store,
+            steps=self._steps,
+            redirect_uri=f"http://127.0.0.1:{given.redirect_port}/{{issuer_hash}}/callback",
+            server_settings={server.url: oauth.ServerSettings(scopes=given.scopes, issuer=given.issuer)},
+        )
+        self._auth = app.auth(server.url, user_id=owner, account=definition)
+        context = oauth.AuthContext(server_url=server.url, user_id=owner, account=definition)
+        self._wanted_scopes = oauth.StoreKey(kind="wanted_scopes", context=context)
+
+    async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        """The SDK raises only before a request leaves, or after the server has turned it away."""
+        try:
+            async with aclosing(self._auth.async_auth_flow(request)) as flow:
+                request = await anext(flow)
+                with suppress(StopAsyncIteration):
+                    while True:
+                        request = await flow.asend((yield request))
+        except oauth.AuthorizationRequiredError as error:
+            if error.challenge and error.challenge.insufficient_scope:
+                await self._want(error.challenge.scopes)
+                raise TurnedAway("its login lacks a permission", request, login_helps=True) from None
+            why = "it needs a login" if error.reason == "no_tokens" else "its login has lapsed"
+            raise TurnedAway(why, request, login_helps=True) from None
+        except oauth.OAuthError as error:
+            passing = isinstance(error, oauth.OAuthUnavailableError) or error.reason == "interrupted"
+            raise TurnedAway(f"its login cannot be used ({error})", request, login_helps=not passing) from None
+
+    async def _want(self, scopes: Sequence[str]) -> None:
+        """The next sign-in, in whichever process, asks for these too."""
+        with suppress(LedgerUnavailable):
+            before = await self._store.get(self._wanted_scopes)
+            wanted = json.dumps(sorted({*json.loads(before or "[]"), *scopes}))
+            if wanted != before:
+                await self._store.compare_and_set(self._wanted_scopes, before, wanted, None)
+
+    async def issued_at(self) -> float | None:
+        """When the present tokens were issued. None if there are none, or they cannot be read."""
+        with suppress(oauth.OAuthError):
+            if tokens := await self._auth.get_tokens():
+                return tokens.issued_at
+        return None
+
+    async def sign_in(self, show: Callable[[str], None]) -> None:
+        """`show` is given the address at which the person signs in, and must not block."""
+
+        async def open_url(_: str) -> None:
+            show(self._steps.authorization_url)
+
+        # Taken first: a scope that the authorization server refuses must not spoil every later sign-in.
+        scopes = await self._take_wanted_scopes()
+        params = {"error": "insufficient_scope", "scope": " ".join(scopes)}
+        challenge = oauth.Challenge(server_url=self._auth.server_url, params=params) if scopes else None
+        await oauth.authorize_in_browser(self._auth, challenge, open_url=open_url, timeout=SIGN_IN_LIMIT)
+
+    async def sign_out(self) -> bool:
+        """Whether the authorization server revoked the tokens too."""
+        await self._take_wanted_scopes()
+        return await self._auth.delete_tokens()
+
+    async def _take_wanted_scopes(self) -> list[str]:
+        if (wanted := await self._store.get(self._wanted_scopes)) is None:
+            return []
+        await self._store.compare_and_set(self._wanted_scopes, wanted, None, None)
+        return list(json.loads(wanted))

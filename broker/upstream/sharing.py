@@ -1,0 +1,86 @@
+"""Who shares a connection to a server.
+
+Everybody does, and it carries nobody's token, until the server asks for a login. From then on each principal has an
+upstream of their own. No upstream ever changes hands.
+"""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from broker.errors import Refusal
+from broker.upstream.connection import Connection
+from broker.upstream.supervisor import START_WAIT, Upstream
+from catalog.principal import Principal
+
+
+class Sharing:
+    """The upstreams of one definition of a server."""
+
+    def __init__(self, build: Callable[[Principal | None], Upstream], start: Callable[[Upstream], None]) -> None:
+        self.common = build(None)
+        self.personal: dict[str, Upstream] = {}
+        self.start = start
+        self._build = build
+
+    @property
+    def needs_login(self) -> bool:
+        return self.common.settings.oauth is not None or self.common.asked_for_login
+
+    def own(self, principal: Principal) -> Upstream:
+        if principal.key not in self.personal:
+            self.personal[principal.key] = self._build(principal)
+        return self.personal[principal.key]
+
+    def present(self, principal: Principal) -> Upstream:
+        is_own = self.needs_login or principal.key in self.personal
+        return self.own(principal) if is_own else self.common
+
+    def of(self, principal: Principal) -> Upstream:
+        """A principal who had a listing of their own in an earlier run is answered from it."""
+        if self.common.settings.may_need_login and self.common.cache_of(principal).exists():
+            return self.own(principal)
+        upstream = self.present(principal)
+        return self.followed(upstream, principal) if upstream.listing is None else upstream
+
+    def followed(self, upstream: Upstream, principal: Principal) -> Upstream:
+        """For a caller who will wait for a server that may yet ask for a login."""
+        undecided = upstream is self.common and upstream.settings.may_need_login and upstream.connection is None
+        return cast(Upstream, _Undecided(self, principal)) if undecided else upstream
+
+
+class _Undecided:
+    """Stands for the common upstream, and for the principal's own from the moment that a login is asked for."""
+
+    def __init__(self, sharing: Sharing, principal: Principal) -> None:
+        self._sharing = sharing
+        self._principal = principal
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.present(), name)
+
+    def present(self) -> Upstream:
+        return self._sharing.present(self._principal)
+
+    def _started(self) -> Upstream:
+        self._sharing.start(upstream := self.present())
+        return upstream
+
+    async def first_attempt(self, patience: float = START_WAIT) -> None:
+        await (first := self._started()).first_attempt(patience)
+        if self.present() is not first:
+            await self._started().first_attempt(patience)
+
+    async def connected(self, tenant: str | None) -> Connection:
+        if not self._sharing.needs_login:
+            try:
+                return await self._started().connected(tenant)
+            except Refusal:
+                if not self._sharing.needs_login:
+                    raise
+        return await self._started().connected(tenant)
+
+
+def behind(upstream: Upstream) -> Upstream:
+    """The real upstream that this one stands for at present."""
+    stand_in = cast(object, upstream)
+    return stand_in.present() if isinstance(stand_in, _Undecided) else upstream

@@ -1,0 +1,87 @@
+"""`toolkeeper login`."""
+
+import asyncio
+import logging
+import threading
+import webbrowser
+from pathlib import Path
+
+import click
+from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
+
+from broker.core import Broker
+from broker.inert import inert
+from broker.upstream.oauth import Account
+from server.cli.options import config_option, log_to_stderr
+from server.config import Config, load_config
+
+
+@click.command()
+@click.argument("server")
+@click.option("--no-browser", is_flag=True, help="Only print the address to open.")
+@click.option("--logout", is_flag=True, help="Revoke and forget the login instead.")
+@config_option
+def login(server: str, no_browser: bool, logout: bool, config_file: Path | None) -> None:
+    """Sign in to a server that uses OAuth."""
+    config = load_config(config_file)
+    _check(server, config)
+    log_to_stderr(logging.CRITICAL)
+    try:
+        asyncio.run(_run(server, config, logout=logout, browser=not no_browser))
+    except PreRegistrationRequiredError as error:
+        raise click.ClickException(
+            inert(
+                f"{error.issuer} does not let Toolkeeper register itself. Register it there, with the redirect URI "
+                f"{error.redirect_uri}, and give `client_id` and that `redirect_port` under servers.{server}.oauth."
+            )
+        ) from None
+    except OAuthError as error:
+        what = "Signing out of" if logout else "Signing in to"
+        raise click.ClickException(inert(f"{what} {server} failed: {error}")) from None
+
+
+def _check(name: str, config: Config) -> None:
+    servers = {key: each for key, each in config.servers_of(config.principal.tenant).items() if not each.disabled}
+    if (server := servers.get(name)) is None:
+        problem = f"There is no server {name}. The config has: {', '.join(servers) or 'none'}."
+    elif server.unset_variables:
+        problem = f"Server {name} needs the variable {', '.join(server.unset_variables)}, which is not set."
+    elif not server.url:
+        problem = f"Server {name} is a command. Only a server with a `url` has a login."
+    elif not server.may_need_login:
+        problem = f"Server {name} has credentials in its `headers` or `url`. Remove them to use a login."
+    else:
+        return
+    raise click.UsageError(inert(problem))
+
+
+async def _run(name: str, config: Config, *, logout: bool, browser: bool) -> None:
+    async with Broker(config) as broker:
+        upstream = broker.fleet.own(config.principal, name)
+        assert upstream.login
+        account = await upstream.login.account()
+        if logout:
+            click.echo(inert(await _sign_out(account, name)))
+            return
+        await account.sign_in(lambda url: _show(url, browser))
+        await broker.fleet.tried([upstream])
+        if upstream.live is None:
+            problem = upstream.problem or "it has not answered yet"
+            raise click.ClickException(inert(f"Signed in, but server {name} is not available: {problem}."))
+        click.echo(inert(f"Signed in to {name} for {config.principal.id}. Tools: {len(upstream.live.tools)}."))
+
+
+async def _sign_out(account: Account, name: str) -> str:
+    had_login = await account.issued_at() is not None
+    if await account.sign_out():
+        return f"Signed out of {name}."
+    if had_login:
+        return f"Signed out of {name}. Its authorization server did not revoke the tokens, but they are forgotten."
+    return f"There was no login to {name}."
+
+
+def _show(url: str, browser: bool) -> None:
+    click.echo(f"Sign in at this address:\n{inert(url)}")
+    if browser:
+        # Some browsers return only when they are closed.
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
