@@ -17,7 +17,7 @@ from broker.core import Broker
 from broker.errors import LedgerUnavailable, NotDecidable
 from broker.recorder import Recorder
 from catalog.principal import Principal
-from server.console import calls, tools, waiting
+from server.console import calls, contracts, tools, waiting
 from server.console.guard import SignIn, form_of
 from server.console.visit import Visit
 
@@ -33,6 +33,8 @@ ROUTES: list[tuple[str, str, Page]] = [
     ("GET", "/calls", calls.page),
     ("GET", "/calls/{id}", calls.one),
     ("GET", "/catalog", tools.page),
+    ("GET", "/contracts", contracts.page),
+    ("POST", "/contracts/accept", contracts.accept),
 ]
 
 
