@@ -25,6 +25,10 @@ from catalog.values import Object
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.2, 5.0
 
 
+class ProbeCommand(Command):
+    """Has passed no check. It goes only to a sandbox, and under the live definition, accepted or not."""
+
+
 @dataclass(eq=False)
 class Flight:
     """A command on its way, and those who wait for it."""
@@ -124,8 +128,14 @@ class Dispatcher:
             raise Refusal("upstream_unavailable", f"Server {contract.server} is no longer configured.")
         connection = await upstream.connected(command.principal.tenant)
         # The server may have restarted, with other tools, since the command was decided.
-        current = self._fleet.policy(command.principal).view.catalog.contract(contract.name)
-        if current is not contract and (current is None or current.digest != contract.digest):
+        if isinstance(command, ProbeCommand):
+            if not upstream.settings.sandbox:
+                raise Refusal("policy_denied", f"Server {contract.server} is not a sandbox, so it is not probed.")
+            unchanged = upstream.live is not None and upstream.live.tools.get(contract.tool) == contract.definition
+        else:
+            current = self._fleet.policy(command.principal).view.catalog.contract(contract.name)
+            unchanged = current is contract or (current is not None and current.digest == contract.digest)
+        if not unchanged:
             raise Refusal("contract_changed", f"{contract.name} changed while the call waited, so it was not sent.")
         return upstream, connection
 

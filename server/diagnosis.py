@@ -127,6 +127,23 @@ def definitions_are_usable(setup: Setup) -> Iterator[Problem]:
             yield Problem(qualify(server, tool), f"left out: {why}", "Update the server, or tell its maker.")
 
 
+def _some(names: list[str]) -> tuple[str, ...]:
+    return (*names[:10], f"and {len(names) - 10:,} more") if len(names) > 10 else tuple(names)
+
+
+def tools_are_accepted(setup: Setup) -> Iterator[Problem]:
+    hold_new = setup.settings.contracts.new_tools == "hold"
+    problems = {
+        "held": "held, having changed since they were accepted",
+        "new": "new, and " + ("refused" if hold_new else "treated as writes") + " until accepted",
+    }
+    advice = "`toolkeeper contracts status` shows what changed, and `toolkeeper contracts accept` pins it."
+    for server, source in setup.view.catalog.sources.items():
+        for status, problem in problems.items():
+            if tools := [qualify(server, tool) for tool, each in source.listing.unaccepted.items() if each == status]:
+                yield Problem(f"servers.{server}", f"these tools are {problem}", advice, _some(tools))
+
+
 def globs_match(setup: Setup) -> Iterator[Problem]:
     catalog = setup.view.catalog
     features = [qualify(server, each) for server, source in catalog.sources.items() for each in source.listing.features]
@@ -173,6 +190,7 @@ def ledger_is_sound(setup: Setup) -> Iterator[Problem]:
 CHECKS: list[Callable[[Setup], Iterator[Problem]]] = [
     servers_start,
     definitions_are_usable,
+    tools_are_accepted,
     globs_match,
     lookups_are_reads,
     caller_sees_tools,

@@ -31,6 +31,7 @@ _COMMANDS = {
     "lint": "lint",
     "eval": "eval",
     "contracts": "contracts",
+    "probe": "probe",
     "schema": "schema",
 }
 

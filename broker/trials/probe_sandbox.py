@@ -1,0 +1,99 @@
+"""The only maker of commands that have passed no check, and so only for servers marked `sandbox`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from broker.call import Proposal, Receipt, Route, new_id
+from broker.core import Broker
+from broker.decision import Circumstances, Decision, call_scope
+from broker.dispatch import Flight, ProbeCommand
+from broker.entry import Scribe
+from broker.host import Nobody
+from broker.results.cleaning import clean
+from broker.results.content import text_of, value_of
+from broker.session import Session
+from broker.upstream.supervisor import Upstream
+from catalog.contract import Contract, make_contract
+from catalog.names import SEPARATOR, server_of
+from catalog.values import Object
+
+ROUTE = cast(Route, "probe")
+
+
+class NotProbeable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Answer:
+    call_id: str
+    receipt: Receipt
+    """Cleaned, and so fit to be shown."""
+    value: Any
+    """What conditions see as `result`. Not masked: a change to a sensitive field is a change."""
+
+    @property
+    def said(self) -> str:
+        return self.receipt.failure.message if self.receipt.failure else text_of(self.receipt.result or {})
+
+
+class Sandbox:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._principal = broker.settings.principal
+        self._session = Session(self._principal)
+
+    def upstream(self, name: str) -> Upstream:
+        """The server of a tool. Asking does not start it."""
+        upstream = self._broker.fleet.upstreams(self._principal).get(server_of(name))
+        if upstream is None:
+            raise NotProbeable(f"{name} is not server__tool with a server that the config enables")
+        if not upstream.settings.sandbox:
+            raise NotProbeable(f"server {upstream.name} is not marked `sandbox: true`, and a probe really writes")
+        return upstream
+
+    def contract(self, name: str) -> Contract:
+        """As the server defines the tool now, accepted or not."""
+        upstream, settings = self.upstream(name), self._broker.settings
+        definition = upstream.live.tools.get(name.partition(SEPARATOR)[2]) if upstream.live else None
+        if definition is None:
+            raise NotProbeable(f"server {upstream.name} lists no tool {name}")
+        tenant, trust = settings.tenant(self._principal.tenant), upstream.settings.trust_annotations
+        contract = make_contract(
+            upstream.name, definition, settings.tools, tenant.tools if tenant else {}, trust_annotations=trust
+        )
+        # A retry would be a second effect, or hide a first answer.
+        return replace(contract, settings=contract.settings.model_copy(update={"retries": 0}))
+
+    async def call(self, name: str, arguments: Object, key: str, without: Collection[str] = ()) -> Answer:
+        """Sends the arguments as they are, with the config's injections where they leave room."""
+        broker, principal, contract = self._broker, self._principal, self.contract(name)
+        policy, moment = broker.fleet.policy(principal), Circumstances(new_id("call"), key)
+        scope = call_scope(contract, arguments, policy, moment)
+        injected = {field: each.value(scope) for field, each in contract.inject.items() if field not in arguments}
+        final = {field: value for field, value in (arguments | injected).items() if field not in without}
+        proposal = Proposal(name, arguments, principal, ROUTE)
+        decision = Decision(proposal, policy, moment, contract, arguments=final, passed=["sandbox"], cleared=True)
+        command = ProbeCommand(moment.call_id, key, principal, contract, final, decision.scope())
+
+        operation = broker.telemetry.serving("tools/call", {}, {"toolkeeper.call_id": command.call_id})
+        operation.name_tool(name)
+        scribe = Scribe(decision, broker.secrets, self._session.id, operation.trace_id)
+        sent = scribe.dispatched(command)
+
+        def record(receipt: Receipt) -> Receipt:
+            cleaned = clean(receipt, command, scribe.masker, broker.fleet.log_of(command))
+            end = scribe.answered(sent, cleaned)
+            broker.recorder.owe(
+                lambda it: it.entries.move(end.call_id, end.outcome, code=end.code, receipt=end.receipt)
+            )
+            return cleaned
+
+        try:
+            await broker.recorder.run(lambda ledger: ledger.pins.keep_definitions([contract.definition]))
+            await broker.recorder.run(lambda ledger: ledger.entries.append(sent))
+            receipt = await broker.dispatcher.send(Flight(command, self._session, Nobody(), operation, record))
+        finally:
+            operation.end()
+        return Answer(command.call_id, record(receipt), value_of(receipt.result) if receipt.result else None)
