@@ -39,7 +39,10 @@ class Scribe:
     def masker(self) -> Masker:
         decision = self.decision
         fields: set[str] = set()
-        if contract := decision.found:
+        # A call can end before its tool is known, or misspell it. Then any field that is sensitive anywhere is masked.
+        if (contract := decision.found) is None:
+            fields.update(*(each.sensitive for each in decision.policy.settings.every_tool()))
+        else:
             sources = filter(None, (decision.policy.view.find(fact.tool) for fact in contract.settings.facts.values()))
             fields.update(*(each.sensitive for each in (contract, *sources)))
         facts = [finding.value for finding in decision.circumstances.facts.values()]

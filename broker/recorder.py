@@ -102,9 +102,8 @@ class Recorder:
 
     async def _prune(self) -> None:
         days = self.settings.ledger.retention_days
-        layers = (self.settings.tools, *(tenant.tools for tenant in (self.settings.tenants or {}).values()))
         # The repeat check can only find what is still there.
-        windows = [each.repeat_window for layer in layers for each in (*layer.values(), ToolSettings())]
+        windows = [each.repeat_window for each in (*self.settings.every_tool(), ToolSettings())]
         before = time.time() - max(days * 86400, *windows)
         place = 0 if days else None
         while place is not None:

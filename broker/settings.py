@@ -141,6 +141,15 @@ class Settings(Section):
         layers = [self.servers, *(tenant.servers for tenant in (self.tenants or {}).values())]
         return [server for layer in layers for server in layer.values()]
 
+    def every_tool(self) -> list[ToolSettings]:
+        layers = [self.tools, *(tenant.tools for tenant in (self.tenants or {}).values())]
+        return [settings for layer in layers for settings in layer.values()]
+
+    @property
+    def console_url(self) -> str | None:
+        """Where a team's people sign in to answer, if anywhere."""
+        return None
+
     def tenant(self, name: str | None) -> Tenant | None:
         """None for a missing or unlisted tenant, which sees nothing."""
         if self.tenants is None:

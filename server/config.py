@@ -4,9 +4,10 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import platformdirs
+from pydantic import model_validator
 
 from broker.authority import OPERATOR
 from broker.settings import Settings
@@ -32,6 +33,16 @@ class Config(Settings):
     @classmethod
     def _never_blank(cls) -> tuple[str, ...]:
         return (*super()._never_blank(), "auth")
+
+    @model_validator(mode="after")
+    def _no_host_roots_in_a_team(self) -> Self:
+        if self.auth and any(server.roots == "host" for server in self.every_server()):
+            raise ValueError("`roots: host` cannot go with `auth`: a server would keep one person's roots for the next")
+        return self
+
+    @property
+    def console_url(self) -> str | None:
+        return self.auth.console_url if self.auth else None
 
 
 def config_path(given: Path | None = None) -> Path:

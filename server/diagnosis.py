@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 
+from broker.authority import OPERATOR
 from broker.core import Broker
 from broker.errors import LedgerUnavailable
 from broker.finding import offer
@@ -45,7 +46,7 @@ class Setup:
     @classmethod
     def of(cls, broker: Broker) -> "Setup":
         principal, fleet = broker.settings.principal, broker.fleet
-        return cls(broker.settings, tuple(fleet.upstreams(principal).values()), fleet.policy(principal).view)
+        return cls(broker.settings, tuple(fleet.overseen(principal)), fleet.policy(principal).view)
 
     @cached_property
     def _unlisted(self) -> list[str]:
@@ -165,7 +166,7 @@ def lookups_are_reads(setup: Setup) -> Iterator[Problem]:
 
 def caller_sees_tools(setup: Setup) -> Iterator[Problem]:
     view = setup.view
-    if view.catalog.names and not view.visible:
+    if view.catalog.names and not view.visible and view.principal.issuer != OPERATOR:
         name, seen = next(view.reasons())
         problem = f"{view.principal.id} sees no tool ({name}: {seen.reason})"
         yield Problem("principal", problem, "Check its `tenant` and `scopes`; `toolkeeper tools --why` says more.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Dialect, Executable, inspect, select, text
+from sqlalchemy import Column, Connection, Dialect, Executable, MetaData, String, Table, insert, inspect, select
 from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -17,6 +17,7 @@ from broker.ledger.statements import Row, compiled
 __all__ = ["Database", "Row"]
 
 T = TypeVar("T")
+_VERSION = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 _LOCK_HEAD = select(tables.head).with_for_update()
 
 
@@ -130,24 +131,43 @@ class Database:
         self._open, self._dialect, self._cursor = connection, connection.dialect, connection.connection.cursor()
 
     def _migrate(self, connection: Connection) -> None:
-        versioned = inspect(connection).has_table("alembic_version")
-        revision = connection.scalar(text("SELECT version_num FROM alembic_version")) if versioned else None
-        if revision == tables.REVISION:
+        if _revision(connection) == tables.REVISION:
             return
-        if revision is not None and revision > tables.REVISION:
-            raise LedgerUnavailable(f"The ledger {self.name} has format {revision}. It needs a newer Toolkeeper.")
-        from alembic import command, config, util  # Slow to import, and needed once for each format.
-
-        logging.getLogger("alembic").setLevel(logging.WARNING)
-        alembic = config.Config(attributes={"connection": connection})
-        alembic.set_main_option("script_location", "broker.ledger:migrations")
-        # Alembic reads the format again, so one that waited here for another process finds nothing left to do.
         connection.exec_driver_sql(self._backend.begin_migrating)
-        try:
-            command.upgrade(alembic, "head")
-        except util.CommandError as error:
-            raise self.damaged(f"its format {revision} is not known") from error
+        # Read again: another process may have done the work while this one waited.
+        if (revision := _revision(connection)) is None:
+            _create(connection)
+        elif revision > tables.REVISION:
+            raise LedgerUnavailable(f"The ledger {self.name} has format {revision}. It needs a newer Toolkeeper.")
+        elif revision != tables.REVISION and not upgrade(connection):
+            raise self.damaged(f"its format {revision} is not known")
         connection.exec_driver_sql("COMMIT")
+
+
+def _revision(connection: Connection) -> str | None:
+    return connection.scalar(select(_VERSION)) if inspect(connection).has_table(_VERSION.name) else None
+
+
+def _create(connection: Connection) -> None:
+    """What every migration in turn would make. Alembic would cost a first start its time and 8 MB for good."""
+    tables.metadata.create_all(connection, checkfirst=False)
+    _VERSION.create(connection, checkfirst=True)
+    connection.execute(insert(tables.head), {"id": 1, "seq": 0})
+    connection.execute(insert(_VERSION), {"version_num": tables.REVISION})
+
+
+def upgrade(connection: Connection) -> bool:
+    """Runs the migrations that the ledger has not had. False if its format is none of theirs."""
+    from alembic import command, config, util
+
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+    alembic = config.Config(attributes={"connection": connection})
+    alembic.set_main_option("script_location", "broker.ledger:migrations")
+    try:
+        command.upgrade(alembic, "head")
+    except util.CommandError:
+        return False
+    return True
 
 
 def unusable(name: str, error: Exception) -> LedgerUnavailable:

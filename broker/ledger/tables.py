@@ -33,10 +33,6 @@ calls = Table(
     Column("tool", Text, nullable=False),
     Column("outcome", Text, nullable=False),
     Column("code", Text),
-    Column("proposal", Text, nullable=False),
-    Column("checks", Text, nullable=False),
-    Column("command", Text),
-    Column("receipt", Text),
     Column("trace_id", Text),
     Column("identity", Text),
     Column("request_key", Text),
@@ -45,6 +41,10 @@ calls = Table(
     # When a write took effect; far in the future while that is not settled. The repeat check is one index probe.
     Column("effect_time", Double),
     Column("signature", Text, nullable=False),
+    Column("proposal", Text, nullable=False),
+    Column("checks", Text, nullable=False),
+    Column("command", Text),
+    Column("receipt", Text),
     Index("calls_by_id", "call_id", unique=True),
 )
 for _name, _columns in {

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from broker.authority import OPERATOR
 from broker.background import Background
 from broker.call import Command
 from broker.decision import Policy
@@ -65,6 +66,13 @@ class Fleet:
             servers = self._of_tenant(principal.tenant).items()
             self._by_principal[principal.key] = {name: sharing.of(principal) for name, sharing in servers}
         return self._by_principal[principal.key]
+
+    def overseen(self, principal: Principal) -> list[Upstream]:
+        """A person's own upstreams; for a team's operator, also those that tenants define for themselves."""
+        tenants = self.settings.tenants if principal.issuer == OPERATOR else None
+        if not tenants:
+            return list(self.upstreams(principal).values())
+        return list({each.of(principal): None for tenant in tenants for each in self._of_tenant(tenant).values()})
 
     def own(self, principal: Principal, server: str) -> Upstream:
         """The upstream that has the principal's login, whether or not the server has asked for one."""

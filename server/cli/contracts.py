@@ -41,7 +41,7 @@ async def _live(config: Config) -> AsyncIterator[tuple[Broker, list[Upstream], b
     """The servers that answer, and whether all do."""
     log_to_stderr(logging.WARNING)
     async with Broker(config) as broker:
-        upstreams = list(broker.fleet.upstreams(config.principal).values())
+        upstreams = broker.fleet.overseen(config.principal)
         await broker.fleet.tried(upstreams, PATIENCE)
         yield broker, [each for each in upstreams if each.live], all(each.live for each in upstreams)
 

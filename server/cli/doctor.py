@@ -47,7 +47,7 @@ def doctor(wait: int, config_file: Path | None, as_json: bool) -> None:
 
 async def _examine(config: Config, wait: int) -> tuple[list[Object], list[Problem], Object]:
     async with Broker(config) as broker:
-        upstreams = list(broker.fleet.upstreams(config.principal).values())
+        upstreams = broker.fleet.overseen(config.principal)
         broker.fleet.start(*upstreams)
         await _watch_starts(upstreams, wait)
         setup = Setup.of(broker)

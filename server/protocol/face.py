@@ -196,7 +196,8 @@ class Face(Server[Any]):
 
     async def _set_log_level(self, context: Context) -> Object:
         level = connection_of(context).state["log_level"] = (context.params or {})["level"]
-        self._broker.fleet.want_logs(level)
+        if self._broker.team is None:  # In a team, a server is asked only along with a call that is made to it.
+            self._broker.fleet.want_logs(level)
         return {}
 
     async def _roots_changed(self, context: Context, _: NotificationParams) -> None:

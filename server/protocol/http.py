@@ -21,6 +21,7 @@ from broker.errors import LedgerUnavailable
 from broker.session import Session
 from broker.team import Team
 from server.identity.issuer import Issuer
+from server.protocol.batches import Batches
 from server.protocol.exchange import Context, connection_of, is_stateless
 from server.protocol.face import Face
 from server.protocol.gate import METADATA_PATH, PRINCIPAL, Gate
@@ -48,6 +49,7 @@ class HttpFace:
         self._connections: dict[tuple[str, str | None], Connection] = {}
         """Those of the handshake era, by principal and session id."""
         self._sessions = Sessions(Face(broker, self._session_of, "tcp"))
+        self._mcp = Batches(self._sessions.handle_request)
         self._gate = Gate(self._admitted, broker, issuer)
         endpoint: ASGIApp = self._gate
         if issuer and (origins := issuer.settings.origins):
@@ -63,7 +65,7 @@ class HttpFace:
         connection = self._connections.get((principal.key, Headers(scope=scope).get("mcp-session-id")))
         if connection and (feed := connection.state.get("feed")):
             feed.renew(principal)
-        await self._sessions.handle_request(scope, receive, send)
+        await self._mcp(scope, receive, send)
 
     def _session_of(self, context: Context) -> Session:
         assert context.request is not None

@@ -107,7 +107,7 @@ def main():
         cuts, errors = quantiles(took, n=100), sum(errors for _, _, errors in (warm_up, *measured))
         rate = len(took) / sum(elapsed for _, elapsed, _ in measured)
         print(
-            f"{name:<11}{rate:6.0f} calls/s, p50 {cuts[49] * 1000:.0f} ms, p99 {cuts[98] * 1000:.0f} ms, {errors} errors"
+            f"{name:<11}{rate:6.0f} calls/s, p50 {cuts[49] * 1000:.0f} ms, p99 {cuts[98] * 1000:.0f} ms; {errors} bad"
         )
 
 

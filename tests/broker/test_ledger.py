@@ -16,6 +16,7 @@ from sqlalchemy import delete, text, update
 
 from broker.errors import LedgerUnavailable, NotDecidable
 from broker.ledger import chain
+from broker.ledger.database import upgrade
 from broker.ledger.entries import Filter
 from broker.ledger.store import Ledger
 from broker.ledger.tables import REVISION, calls, head, metadata
@@ -90,7 +91,11 @@ def prune(ledger, before):
 
 
 def test_the_migrations_build_the_tables_that_the_code_expects(ledger):
+    """A new ledger is made from the tables and an old one by the migrations, so the two must agree."""
     with ledger.database._backend.connect(lambda connection: None) as connection:
+        metadata.drop_all(connection)
+        connection.execute(text("DROP TABLE alembic_version"))
+        assert upgrade(connection)
         context = MigrationContext.configure(connection, opts={"compare_type": True})
         assert (context.get_current_revision(), compare_metadata(context, metadata)) == (REVISION, [])
 

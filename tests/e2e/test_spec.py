@@ -234,7 +234,6 @@ def test_a_batch_over_stdio(shop):
         assert reply_to([])["error"]["code"] == reply_to(BATCH[:1] * 1001)["error"]["code"] == -32600
 
 
-@pytest.mark.xfail(strict=True, reason="server/protocol/http.py does not put Batches before the SDK")
 def test_a_batch_over_http(shop):
     host = Replica(shop).host(version=BATCHING)
     headers = {"accept": "application/json, text/event-stream", "mcp-session-id": host.session_id}
