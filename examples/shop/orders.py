@@ -17,6 +17,8 @@ server = MCPServer("shop", log_level="WARNING")
 
 OrderId = Annotated[str, Field(description="Such as order-1.")]
 Amount = Annotated[float, Field(description="In euros.", json_schema_extra={"multipleOf": 0.01})]
+Reason = Literal["damaged", "late", "unwanted"]
+DryRun = Annotated[bool, Field(description="Only check that it could be paid.")]
 
 
 class Order(BaseModel):
@@ -29,7 +31,7 @@ class Order(BaseModel):
 
 
 class Refund(BaseModel):
-    refund_id: int
+    refund_id: int | None
     order_id: str
     amount: float
 
@@ -72,23 +74,31 @@ def get_order(order_id: OrderId) -> Order:
         return _order(_order_row(database, order_id))
 
 
+def pay_back(
+    database: sqlite3.Connection, order_id: str, cents: int, reason: str, user_id: str, request_id: str, dry_run: bool
+) -> Refund:
+    # Toolkeeper checks this before anyone is asked. Only the shop can check it in the payment's own transaction.
+    if not 0 < cents <= _order_row(database, order_id)["cents_left"]:
+        raise ToolError("That amount cannot be refunded on this order.")
+    if dry_run:
+        return Refund(refund_id=None, order_id=order_id, amount=cents / 100)
+    (refund_id,) = database.execute(
+        "INSERT INTO refunds VALUES (NULL, ?, ?, ?, ?, ?) RETURNING refund_id",
+        [order_id, cents, reason, user_id, request_id],
+    ).fetchone()
+    return Refund(refund_id=refund_id, order_id=order_id, amount=cents / 100)
+
+
 @server.tool(annotations=WRITE)
 def create_refund(
-    order_id: OrderId, amount: Amount, reason: Literal["damaged", "late", "unwanted"], user_id: str, request_id: str
+    order_id: OrderId, amount: Amount, reason: Reason, user_id: str, request_id: str, dry_run: DryRun = False
 ) -> Refund:
     """Pay money back on an order."""
-    cents = round(amount * 100)
     with transaction() as database:
-        # Toolkeeper checks this before anyone is asked. Only the shop can check it in the payment's own transaction.
-        if not 0 < cents <= _order_row(database, order_id)["cents_left"]:
-            raise ToolError("That amount cannot be refunded on this order.")
-        (refund_id,) = database.execute(
-            "INSERT INTO refunds VALUES (NULL, ?, ?, ?, ?, ?) RETURNING refund_id",
-            [order_id, cents, reason, user_id, request_id],
-        ).fetchone()
+        refund = pay_back(database, order_id, round(amount * 100), reason, user_id, request_id, dry_run)
         faults.crash_if_asked(faults.BEFORE_COMMIT)
     faults.crash_if_asked(faults.AFTER_COMMIT)
-    return Refund(refund_id=refund_id, order_id=order_id, amount=cents / 100)
+    return refund
 
 
 @server.tool(annotations=READ)
