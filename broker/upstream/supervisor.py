@@ -260,6 +260,10 @@ class Upstream:
                     self._note(cause)
                     return self._worded(cause)
                 return explain(error, channel)
+        finally:
+            # A transport that fails as it closes hides the cancellation, and Toolkeeper would never end.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
         return None
 
     async def _listen(self, connection: Connection, *, task_status: anyio.abc.TaskStatus[None]) -> None:

@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import asynccontextmanager, closing
 
 import pytest
 from click.testing import CliRunner
@@ -271,6 +271,23 @@ async def test_an_sse_stream_that_names_no_endpoint_is_given_up(world, monkeypat
         async with Broker(config) as broker:
             [missing] = await broker.fleet.listed(config.principal)
             assert missing.problem == "it does not answer"
+
+
+@pytest.mark.anyio
+async def test_a_transport_that_fails_as_it_closes_does_not_keep_toolkeeper_running(world, notes, monkeypatch):
+    @asynccontextmanager
+    async def failing(*arguments, **options):
+        async with http.open_http(*arguments, **options) as channel:
+            try:
+                yield channel
+            finally:
+                monkeypatch.undo()
+                raise OSError("broken")
+
+    monkeypatch.setattr("broker.upstream.opening.open_http", failing)
+    config = load_config(world.configure(servers={"open": {"url": f"{notes.base}/open"}}).config)
+    async with asyncio.timeout(20), Broker(config) as broker:
+        assert await broker.fleet.listed(config.principal) == []
 
 
 @pytest.mark.anyio
