@@ -8,7 +8,7 @@ PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constra
 demo: $(VENV)/.installed
 	@$(BIN)/python -m examples.demo
 
-test: $(VENV)/.installed-test
+test: $(VENV)/.installed-test $(EXTRAS:%=$(VENV)/.installed-%)
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint

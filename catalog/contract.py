@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from sys import intern
 from typing import Any
 
 import jsonschema_rs
@@ -127,7 +128,7 @@ class Contract:
             server=self.server,
             tool=self.tool,
             description=self.description,
-            parameters=parameter_text(schema),
+            parameters=intern(parameter_text(schema)),  # Each tenant has its own contracts; they share this text.
             keywords=" ".join(filter(None, [self.settings.domain, *self.settings.tags])),
             examples=self.settings.examples,
         )

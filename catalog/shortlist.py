@@ -1,53 +1,78 @@
 """The short list of tools that a search gives the model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from catalog.contract import Contract
 from catalog.inventory import View
-from catalog.search.document import Document
+from catalog.search.sharing import index_for
+from catalog.search.uses import Use
 from catalog.section import Section
 
 if TYPE_CHECKING:
-    from catalog.search.index import Index
+    from catalog.search.index import Hit
+    from catalog.search.vectors import Vectors
 
 LONGEST_SHORTLIST = 50
+# How far past the cut the record goes, to tell a near miss from a wide one.
+RUNNERS_UP = 12
 
 
 class ShortlistSettings(Section):
     mode: Literal["search", "direct", "dynamic"] = "search"
-    """`search` lists Toolkeeper's four tools; `direct` every permitted tool; `dynamic` adds the shortlist to `search`."""
+    """`search` lists Toolkeeper's four tools; `dynamic` adds the shortlist; `direct` lists every permitted tool."""
     size: int = Field(default=8, ge=1, le=LONGEST_SHORTLIST)
     """How many tools a search returns, unless the model asks for another number."""
     pinned: tuple[str, ...] = ()
     """Globs of tools that are always listed."""
     enforce: bool = False
     """Refuse a tool that is neither listed nor on the session's shortlist."""
+    semantic: Literal["auto", True, False] = "auto"
+    """Search by meaning too. `auto`: once the `semantic` extra has its vectors ready; `true`: searches wait for it."""
+    model: str = Field(default="Xenova/all-MiniLM-L6-v2", min_length=1)
+    """The embedding model: a name on the Hugging Face Hub, or a folder."""
+
+    @field_validator("semantic", mode="before")
+    @classmethod
+    def _quoted(cls, given: Any) -> Any:
+        return given == "true" if given in ("true", "false") else given
 
 
-@dataclass(frozen=True)
+@dataclass
 class Shortlist:
     queries: tuple[str, ...]
-    offered: list[Contract]
+    offered: list[Contract] = field(default_factory=list)
+    not_yet: dict[str, list[str]] = field(default_factory=dict)
+    """Tools that would have been offered, each with the tools that must succeed first. Those may be hidden ones."""
+    runners_up: list[str] = field(default_factory=list)
+    hits: "dict[str, Hit]" = field(default_factory=dict)
+    by_meaning: bool = False
 
 
-@lru_cache(maxsize=8)
-def _index_of(documents: tuple[Document, ...]) -> "Index":
-    from catalog.search.index import Index  # Its libraries are slow to import, and a start needs none of them.
-
-    return Index(documents)
-
-
-@lru_cache(maxsize=64)
-def _index_for(view: View) -> "Index":
-    return _index_of(tuple(contract.document for contract in view.visible))
-
-
-def search(view: View, queries: Sequence[str], limit: int) -> Shortlist:
-    """Hidden tools are not in the index, so they cannot even sway the order."""
-    names = _index_for(view).search(queries, limit)
-    return Shortlist(tuple(queries), list(filter(None, map(view.catalog.contract, names))))
+def search(
+    view: View,
+    queries: Sequence[str],
+    limit: int,
+    *,
+    vectors: "Vectors | None" = None,
+    uses: Sequence[Use] = (),
+    succeeded: Collection[str] | None = None,
+) -> Shortlist:
+    """By words alone unless given the view's `vectors`. Without a session's `succeeded` tools, every tool is due."""
+    depth = limit + RUNNERS_UP
+    while True:
+        hits = index_for(view).search(queries, depth, vectors, uses)
+        shortlist = Shortlist(tuple(queries), hits={hit.name: hit for hit in hits}, by_meaning=vectors is not None)
+        for contract in filter(None, map(view.catalog.contract, shortlist.hits)):
+            if len(shortlist.offered) >= limit:
+                shortlist.runners_up.append(contract.name)
+            elif succeeded is not None and (missing := contract.not_yet_after(succeeded)):
+                shortlist.not_yet[contract.name] = missing
+            else:
+                shortlist.offered.append(contract)
+        if len(shortlist.offered) >= limit or len(hits) < depth:
+            return shortlist
+        depth *= 8  # Tools that are not yet due take nobody's place.

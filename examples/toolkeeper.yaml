@@ -12,6 +12,7 @@
 
 state_dir: state                    # relative paths start at this file's folder
 telemetry: {file: state/spans.jsonl}
+shortlist: {semantic: false}        # so few tools need no model, and the demo downloads none
 
 # Who is calling. For the other tenant's view: {id: analyst-1, tenant: backoffice, scopes: [data.export]}
 principal: {id: customer-1, tenant: storefront, scopes: [order.read, refund.create]}

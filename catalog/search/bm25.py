@@ -1,51 +1,40 @@
-"""Field-weighted BM25: a score for every document."""
+"""BM25: a score for every text."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Set
 
 import bm25s
 import numpy as np
 from numpy.typing import NDArray
 
-from catalog.search.document import Document
-from catalog.search.terms import WEAK_TERMS, terms
+from catalog.search.terms import WEAK_TERMS, synonyms
 
 # bm25s sets its own logger to DEBUG on import, which would reach any handler on the root logger.
 logging.getLogger("bm25s").setLevel(logging.WARNING)
 
-# A term of the tool's name counts as this many anywhere else.
-NAME_WEIGHT = 3
 # Enough for "up" to choose between scroll_up and scroll_down, too little for "look up a word" to favour either.
 WEAK_WEIGHT = 0.1
+SYNONYM_WEIGHT = 0.5
+
+Scores = NDArray[np.float64]
 
 
 class BM25:
-    def __init__(self, documents: Sequence[Document]) -> None:
-        self._size = len(documents)
+    def __init__(self, texts: Iterable[Iterable[str]]) -> None:
+        """Each text is given as its terms."""
         self._vocabulary: dict[str, int] = {}
-        corpus = [
-            [self._vocabulary.setdefault(term, len(self._vocabulary)) for term in _weighted_terms(document)]
-            for document in documents
-        ]
+        corpus = [[self._vocabulary.setdefault(term, len(self._vocabulary)) for term in text] for text in texts]
+        self._size = len(corpus)
         self._engine = bm25s.BM25(k1=2.0, b=0.75, method="lucene")
         if self._vocabulary:  # bm25s cannot index nothing
             self._engine.index((corpus, self._vocabulary), create_empty_token=False, show_progress=False)
 
-    def scores(self, query: str) -> NDArray[np.float32]:
-        """One score a document, in the order given: positive if it shares a term with the query, else zero."""
-        # Each term counts once, so that repeating a word does not drown the others.
-        wanted = set(terms(query))
-        return self._sum(wanted - WEAK_TERMS) + np.float32(WEAK_WEIGHT) * self._sum(wanted & WEAK_TERMS)
-
-    def _sum(self, wanted: set[str]) -> NDArray[np.float32]:
-        # Sorted by term, because a sum of floats depends on its order.
-        ids = [self._vocabulary[term] for term in sorted(wanted) if term in self._vocabulary]
-        if not ids:
-            return np.zeros(self._size, dtype=np.float32)
-        scores: NDArray[np.float32] = self._engine.get_scores_from_ids(ids)
+    def scores(self, wanted: Set[str]) -> Scores:
+        """One score a text, in the order given: positive if it has a wanted term or a synonym, else zero."""
+        scores = np.zeros(self._size)
+        weighted = ((1, wanted - WEAK_TERMS), (WEAK_WEIGHT, wanted & WEAK_TERMS), (SYNONYM_WEIGHT, synonyms(wanted)))
+        for weight, terms in weighted:
+            # Sorted by term, because a sum of floats depends on its order.
+            if ids := [self._vocabulary[term] for term in sorted(terms) if term in self._vocabulary]:
+                scores += weight * self._engine.get_scores_from_ids(ids)
         return scores
-
-
-def _weighted_terms(document: Document) -> list[str]:
-    body = (document.server, document.description, document.parameters, document.keywords, *document.examples)
-    return terms(document.tool) * NAME_WEIGHT + terms("\n".join(body))

@@ -33,7 +33,6 @@ class Document:
     parameters: str  # from `parameter_text`
     keywords: str = ""  # the operator's tags and domain
     examples: tuple[str, ...] = ()
-    context: str = ""  # the server's own description; word search does not read it
 
 
 def parameter_text(input_schema: Mapping[str, Any]) -> str:

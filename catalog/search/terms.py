@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Set
 from operator import add
 
 import Stemmer
@@ -18,6 +19,30 @@ _CAMEL_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])(?
 _WEAK_WORDS = ("up", "down", "on", "off", "out", "before", "after", "above", "below", "all")
 _STOP_WORDS = frozenset(STOPWORDS_EN_PLUS).difference(_WEAK_WORDS)
 WEAK_TERMS = frozenset(Stemmer.Stemmer("english").stemWords(_WEAK_WORDS))
+
+# What tools and people call the same thing. A tool's author picks one word of a group, and a query another.
+_SAME = (
+    "folder directory dir",
+    "repository repo",
+    "image picture photo",
+    "email mail",
+    "database db",
+    "show list display view",
+    "search find",
+    "delete remove erase",
+    "update edit modify change",
+)
+_GROUPS = [frozenset(Stemmer.Stemmer("english").stemWords(group.split())) for group in _SAME]
+
+
+def synonyms(wanted: Set[str]) -> set[str]:
+    """The other terms for what these terms say."""
+    return {term for group in _GROUPS if group & wanted for term in group} - wanted
+
+
+def spaced(name: str) -> str:
+    """A name as the words that it is made of."""
+    return " ".join(re.findall(r"[^\W_]+", _CAMEL_BOUNDARY.sub(" ", name)))
 
 
 def terms(text: str) -> list[str]:

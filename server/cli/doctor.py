@@ -15,6 +15,7 @@ from broker.upstream.supervisor import Upstream
 from catalog.values import Object
 from server.cli.options import config_option, json_option, log_to_stderr
 from server.cli.output import err, out, plain, print_json, print_table, status
+from server.cli.progress import wait_for_search
 from server.config import Config, load_config
 from server.diagnosis import CHECKS, Problem, Setup, context_cost
 
@@ -50,6 +51,7 @@ async def _examine(config: Config, wait: int) -> tuple[list[Object], list[Proble
         upstreams = broker.fleet.overseen(config.principal)
         broker.fleet.start(*upstreams)
         await _watch_starts(upstreams, wait)
+        await wait_for_search(broker)
         setup = Setup.of(broker)
         servers: list[Object] = [
             {"name": each.name, "state": each.state, "tools": len(each.listing.tools) if each.listing else None}
@@ -58,7 +60,11 @@ async def _examine(config: Config, wait: int) -> tuple[list[Object], list[Proble
         servers += [
             {"name": name, "state": "disabled", "tools": None} for name, each in config.servers.items() if each.disabled
         ]
-        return servers, [problem for check in CHECKS for problem in check(setup)], context_cost(setup)
+        problems = [problem for check in CHECKS for problem in check(setup)]
+        if broker.finder.problem:
+            advice = "Check `shortlist.model`, the network and the `semantic` extra, or set `semantic: false`."
+            problems.append(Problem("shortlist.semantic", broker.finder.problem, advice))
+        return servers, problems, context_cost(setup)
 
 
 async def _watch_starts(starting: list[Upstream], wait: int) -> None:

@@ -11,12 +11,13 @@ from pathlib import Path
 import click
 from rich.text import Text
 
-from broker.inert import inert, inert_json
+from broker.inert import inert
 from broker.ledger.entries import Filter
 from broker.ledger.store import Ledger
 from broker.outcomes import Outcome
 from broker.record import Entry
 from broker.story import story
+from server.cli.log_shortlist import print_shortlist
 from server.cli.options import config_option, json_option, open_ledger
 from server.cli.output import err, local_time, out, plain, print_json, print_table, status
 from server.config import Config, load_config
@@ -39,7 +40,7 @@ def moment(text: str) -> float:
 @click.command()
 @click.argument("call_id", required=False)
 @click.option("--verify", is_flag=True, help="Check every entry's signature and place in the chain.")
-@click.option("--tool", metavar="GLOB", help="Only calls of these tools.")
+@click.option("--tool", metavar="GLOB", help="Only calls of these tools; for a shortlist, what became of them.")
 @click.option("--outcome", "outcomes", multiple=True, type=click.Choice([each.value for each in Outcome]))
 @click.option("--principal", metavar="ID", help="Only this caller's calls.")
 @click.option("--since", type=moment, metavar="TIME", help="A date, a time, or an age such as 2h.")
@@ -59,13 +60,13 @@ def log(
     config_file: Path | None,
     as_json: bool,
 ) -> None:
-    """Show the record: recent calls, one call's story, or whether it is intact."""
+    """Show the record: recent calls, the story of one call or shortlist, or whether it is intact."""
     config = load_config(config_file)
     with open_ledger(config) as ledger:
         if verify:
             _verify(ledger, as_json)
         elif call_id:
-            _one(ledger, inert(call_id), config, as_json)
+            _one(ledger, inert(call_id), tool, config, as_json)
         else:
             wanted = Filter(tool, outcomes, principal, since=since, until=until, seen_by=_viewer(config))
             _many(ledger, wanted, last or (None if as_json else SHOWN_BY_DEFAULT), as_json)
@@ -109,18 +110,21 @@ def _note(entry: Entry) -> Text:
     return plain("".join(f"  {each}" for each in (entry.code, lookup) if each), "dim")
 
 
-def _one(ledger: Ledger, wanted: str, config: Config, as_json: bool) -> None:
+def _one(ledger: Ledger, wanted: str, tool: str | None, config: Config, as_json: bool) -> None:
     found = ledger.entries.get(wanted) or ledger.shortlists.get(wanted)
     if found is None or _viewer(config) not in (None, (found.tenant,)):
         err.print(f"There is no call or shortlist {wanted}.")
         sys.exit(1)
-    if isinstance(found, Entry) and not ledger.entries.intact(wanted):
+    if not isinstance(found, Entry):
+        print_shortlist(ledger, found, tool, as_json)
+        return
+    if not ledger.entries.intact(wanted):
         print_json(found.plain())
         err.print("This entry does not match its signature. Run `toolkeeper log --verify`.")
         sys.exit(1)
     if as_json:
         print_json(found.plain())
-    elif isinstance(found, Entry):
+    else:
         out.print(plain(found.tool, "bold"), status(found.outcome), plain(found.call_id, "dim"))
         rows: list[list[str | Text]] = []
         for part, facts in story(found).items():
@@ -129,8 +133,6 @@ def _one(ledger: Ledger, wanted: str, config: Config, as_json: bool) -> None:
                 for index, (label, text) in enumerate(facts)
             ]
         print_table(["", "", ""], rows)
-    else:
-        print_table(["", ""], [[name, inert_json(value)] for name, value in found.plain().items()])
 
 
 def _verify(ledger: Ledger, as_json: bool) -> None:

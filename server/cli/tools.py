@@ -2,19 +2,21 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from broker.core import Broker
-from broker.finding import offer
+from broker.finding import not_yet, offer
 from broker.inert import inert
 from catalog.contract import Contract
 from catalog.inventory import View
-from catalog.shortlist import search
+from catalog.shortlist import Shortlist
 from catalog.values import Object
 from server.cli.options import config_option, json_option, log_to_stderr
-from server.cli.output import out, plain, print_json, print_table, status
+from server.cli.output import err, out, plain, print_json, print_table, status
+from server.cli.progress import wait_for_search
 from server.config import Config, load_config
 
 
@@ -27,8 +29,11 @@ def tools(queries: tuple[str, ...], why: bool, config_file: Path | None, as_json
     """Show the caller's catalog, or the shortlist for some queries."""
     config = load_config(config_file)
     log_to_stderr(logging.WARNING)
-    view = asyncio.run(live_view(config))
-    contracts = search(view, queries, config.shortlist.size).offered if queries else view.visible
+    view, shortlist = asyncio.run(_look(config, queries))
+    contracts = shortlist.offered if shortlist else view.visible
+    waiting = not_yet(view, shortlist) if shortlist else []
+    for each in waiting:
+        err.print(plain(f"{each['name']} is offered only after {' and '.join(each['after'])} has succeeded.", "dim"))
     if why:
         reasons = [{"name": name, "visible": seen.visible, "reason": seen.reason} for name, seen in view.reasons()]
         offered = {contract.name for contract in contracts}
@@ -40,7 +45,7 @@ def tools(queries: tuple[str, ...], why: bool, config_file: Path | None, as_json
         print_table(
             ["tool", "risk", "description"], ([each.name, status(each.risk), _summary(each)] for each in contracts)
         )
-    else:
+    elif not waiting:
         out.print(
             f"No tool fits. The servers in reach: {inert(', '.join(view.servers))}."
             if view.visible
@@ -49,13 +54,23 @@ def tools(queries: tuple[str, ...], why: bool, config_file: Path | None, as_json
 
 
 async def live_view(config: Config) -> View:
+    view, _ = await _look(config, ())
+    return view
+
+
+async def _look(config: Config, queries: Sequence[str]) -> tuple[View, Shortlist | None]:
+    """The caller's view, and what a new session would be offered."""
     async with Broker(config) as broker:
         upstreams = list(broker.fleet.upstreams(config.principal).values())
         await broker.fleet.tried(upstreams)
         for upstream in upstreams:
             if upstream.state == "starting":
                 logging.getLogger(__name__).warning("Server %s is still starting.", upstream.name)
-        return broker.fleet.policy(config.principal).view
+        if not queries:
+            return broker.fleet.policy(config.principal).view, None
+        await wait_for_search(broker)
+        view = broker.fleet.policy(config.principal).view
+        return view, await broker.finder.shortlist(view, queries, succeeded=())
 
 
 def _summary(contract: Contract) -> str:

@@ -1,15 +1,28 @@
+import gc
 import logging
 import random
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from catalog.inventory import Catalog, Source, View
+from catalog.listing import Listing
+from catalog.principal import Principal
+from catalog.search import index as indexes
 from catalog.search.document import Document, parameter_text
-from catalog.search.index import Index
+from catalog.search.sharing import index_for
+from catalog.search.uses import Use
+from catalog.settings import TenantLayer
 from tests.benchmarks import recall
+
+
+class Index(indexes.Index):
+    def search(self, *arguments, **options):
+        return [hit.name for hit in super().search(*arguments, **options)]
 
 
 def document(name, description="", parameters="", **fields):
@@ -114,8 +127,8 @@ def test_building_in_a_thread_says_nothing(capfd, caplog):
     assert (*capfd.readouterr(), caplog.text) == ("", "", "")
 
 
-def test_document_imports_nothing_heavy():
-    code = "import sys, catalog.search.document; print({'numpy', 'bm25s', 'Stemmer'} & set(sys.modules))"
+def test_a_broker_imports_nothing_heavy():
+    code = "import sys, broker.core; print({'numpy', 'bm25s', 'Stemmer', 'onnxruntime'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).strip() == b"set()"
 
 
@@ -145,9 +158,58 @@ def test_parameter_text_reads_deep_and_circular_schemas():
     assert parameter_text(schema) == "deep"
 
 
+def test_a_synonym_finds_a_tool_but_the_very_word_counts_more():
+    index = Index([document("x__make_directory"), document("x__make_folder"), document("x__make_tea")])
+    assert index.search(["folder"], 8) == ["x__make_folder", "x__make_directory"]
+
+
+def test_a_tool_that_a_match_names_comes_along_from_the_same_server():
+    tickets = document("rail__tickets", "Fares for a journey. Use get_station or search first.")
+    index = Index([tickets, document("rail__get_station"), document("rail__search"), document("bus__get_station")])
+    assert index.search(["fares"], 8) == ["rail__tickets", "rail__get_station"]
+
+
+def test_what_a_server_says_of_itself_settles_a_tie():
+    twins = [document("a__send"), document("b__send")]
+    assert Index(twins, {"b": "Faxes."}).search(["send a fax"], 8) == ["b__send", "a__send"]
+
+
+@pytest.mark.parametrize(("earlier", "first"), [("send the invoice", "b__send"), ("send my friend a card", "a__send")])
+def test_only_a_use_after_a_like_query_lifts_a_tool(earlier, first):
+    index = Index([document("a__send"), document("b__send"), document("c__read")])
+    uses = [Use(name, earlier) for name in ("b__send", "c__read", "hidden__send")]
+    found = index.search(["sending invoices"], 8, uses=uses)
+    assert (found[0], len(found)) == (first, 2)
+
+
+def test_an_exact_name_leads_whichever_query_it_is():
+    assert INDEX.search(["refund", "code__star"], 1) == ["code__star"]
+
+
+def test_views_of_the_same_tools_share_an_index_that_keeps_none_of_them_alive():
+    def view(tenant, *more):
+        listing = Listing({name: {"name": name, "inputSchema": {"type": "object"}} for name in ("get_order", *more)})
+        catalog = Catalog({"shop": Source(listing)}, {}, TenantLayer(deny=("shop__export_*",)), "local")
+        return View(catalog, Principal(id="user-1", tenant=tenant))
+
+    views = [view(f"tenant-{number}", f"export_{number}") for number in range(100)]
+    assert len({id(index_for(each)) for each in views}) == 1
+    gone = [weakref.ref(each) for each in (*views, index_for(views[0]))]
+    del views
+    index_for(view("other", "track"))
+    gc.collect()
+    assert not any(each() for each in gone)
+
+
 @pytest.mark.skipif(not recall.DATA.is_dir(), reason=recall.NO_DATA)
 @pytest.mark.parametrize(
-    ("row", "floor"), [("livemcp", 0.45), ("livemcp, steps", 0.63), ("bfcl-live", 0.90), ("acebench-zh", 0.97)]
+    ("data_set", "floors"),
+    [
+        ("livemcp", {"livemcp": 0.45, "livemcp, steps": 0.65}),
+        ("bfcl-live", {"bfcl-live": 0.90}),
+        ("acebench-zh", {"acebench-zh": 0.97}),
+    ],
 )
-def test_recall_does_not_fall(row, floor):
-    assert recall.recall(*recall.ROWS[row]) >= floor
+def test_recall_by_words_does_not_fall(world, data_set, floors):
+    measured = recall.recalls(world, data_set, {"semantic": False})
+    assert all(measured[row] >= floor for row, floor in floors.items()), measured

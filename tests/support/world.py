@@ -126,6 +126,7 @@ class World:
         everything |= {name: everything.get(name, {}) | more for name, more in (servers or {}).items()}
         defaults = {"state_dir": str(self.state), "principal": {"id": "user-1"}, "confirm": {"wait": 0}}
         sections["confirm"] = {"open_browser": False} | sections.get("confirm", defaults["confirm"])
+        sections["shortlist"] = {"semantic": False} | sections.get("shortlist", {})
         written = self.config.with_suffix(".new")
         written.write_text(json.dumps(defaults | {"servers": everything} | sections, indent=1))
         written.replace(self.config)

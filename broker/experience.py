@@ -1,0 +1,53 @@
+"""Each tenant's uses: which tools served its queries. Searches read them from memory, and the ledger keeps them."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from broker.errors import LedgerUnavailable
+from catalog.search.uses import MOST_USES, Use
+
+if TYPE_CHECKING:
+    from broker.core import Broker
+
+DAY = 86400.0
+USE_LASTS = 30 * DAY
+# How soon the uses of other processes count here.
+REREAD_AFTER = 60.0
+# A tenant's first search does not wait longer than this for a ledger that is stuck.
+PATIENCE = 3.0
+
+
+class Experience:
+    def __init__(self, broker: "Broker") -> None:
+        self._broker = broker
+        self._uses: dict[str | None, dict[Use, float]] = {}
+        self._readings: dict[str | None, tuple[float, asyncio.Task[None]]] = {}
+
+    async def of(self, tenant: str | None) -> list[Use]:
+        began, reading = self._readings.get(tenant, (0, None))
+        if reading is None or (reading.done() and time.monotonic() - began > REREAD_AFTER):
+            began, reading = self._readings[tenant] = time.monotonic(), self._broker.chores.start(self._read(tenant))
+        if tenant not in self._uses:
+            await asyncio.wait([reading], timeout=PATIENCE)
+        return list(self._uses.setdefault(tenant, {}))
+
+    def add(self, tenant: str | None, use: Use) -> None:
+        known, now, since = self._uses.setdefault(tenant, {}), time.time(), self._since()
+        if now - known.get(use, 0) > DAY:  # A tool that is called again and again costs one write.
+            self._merge(tenant, {use: now})
+            self._broker.recorder.owe(lambda ledger: ledger.shortlists.add_use(tenant, use, now, since))
+
+    async def _read(self, tenant: str | None) -> None:
+        since = self._since()
+        with suppress(LedgerUnavailable):
+            self._merge(tenant, await self._broker.recorder.run(lambda ledger: ledger.shortlists.uses(tenant, since)))
+
+    def _merge(self, tenant: str | None, more: dict[Use, float]) -> None:
+        uses, since = self._uses.get(tenant, {}) | more, self._since()
+        newest = sorted(uses, key=uses.__getitem__)[-MOST_USES:]
+        self._uses[tenant] = {use: uses[use] for use in newest if uses[use] >= since}
+
+    def _since(self) -> float:
+        return time.time() - min(USE_LASTS, self._broker.settings.ledger.retention_days * DAY or USE_LASTS)
