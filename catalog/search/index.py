@@ -125,7 +125,7 @@ class Index:
         words, servers = self._tools.scores(wanted), self._servers.scores(wanted)
         evidence = {"words": words > 0}
         scores = _standardised(words)
-        scores += SERVER_WEIGHT * scores.max() * (servers / (servers.max() or 1))[self._server_of]
+        scores += SERVER_WEIGHT * _top(scores) * (servers / (servers.max() or 1))[self._server_of]
 
         if vectors and any(map(str.isalnum, query)):
             # An English model reads little of a Chinese query, and has as little say in it.
@@ -136,8 +136,7 @@ class Index:
 
         likeness = self._likeness(wanted, uses) * fits
         evidence["use"] = likeness > 0
-        # With few tools that all fit alike, the best score is near zero.
-        scores += USE_WEIGHT * max(scores.max(), 1) * likeness
+        scores += USE_WEIGHT * _top(scores) * likeness
         scores[~fits] = -np.inf
 
         own = scores.copy()
@@ -160,6 +159,11 @@ class Index:
 def _standardised(scores: Scores) -> Scores:
     standard: Scores = (scores - scores.mean()) / max(float(scores.std()), 1e-9)
     return standard
+
+
+def _top(scores: Scores) -> float:
+    """The best standard score, but at least 1: among a few tools that all fit alike, it is near zero."""
+    return max(float(scores.max()), 1)
 
 
 def _best(scores: Scores, limit: int) -> list[int]:

@@ -91,9 +91,9 @@ def test_an_exact_name_is_found_in_a_catalog_without_terms():
     assert Index([document("a__do")]).search(["do"], 8) == ["a__do"]
 
 
-def test_queries_take_turns_without_duplicates():
+def test_each_querys_best_comes_first_and_then_the_closest_calls():
     queries = ["refund", "nonsense", "scroll", "money"]
-    merged = ["shop__create_refund", "web__scroll_down", "shop__list_orders", "web__scroll_up"]
+    merged = ["shop__create_refund", "web__scroll_down", "web__scroll_up", "shop__list_orders"]
     for limit in range(6):
         assert INDEX.search(queries, limit) == merged[:limit]
 
@@ -170,8 +170,8 @@ def test_a_tool_that_a_match_names_comes_along_from_the_same_server():
 
 
 def test_what_a_server_says_of_itself_settles_a_tie():
-    twins = [document("a__send"), document("b__send")]
-    assert Index(twins, {"b": "Faxes."}).search(["send a fax"], 8) == ["b__send", "a__send"]
+    twins = [document("x__send"), document("z__send")]
+    assert Index(twins, {"z": "Faxes."}).search(["send a fax"], 8) == ["z__send", "x__send"]
 
 
 @pytest.mark.parametrize(("earlier", "first"), [("send the invoice", "b__send"), ("send my friend a card", "a__send")])

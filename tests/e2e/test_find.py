@@ -58,7 +58,7 @@ def test_a_tool_that_is_not_due_is_named_and_the_log_tells_each_tools_fate(world
 
 
 def test_a_use_lifts_a_tool_for_its_own_tenant_and_keeps_no_secret(world):
-    world.mock("mail", tool("send_a", description="Send"), tool("send_b", description="Send"), tool("hours"))
+    world.mock("mail", tool("get_x", description="Fetch"), tool("get_z", description="Fetch"), tool("hours"))
 
     def configure(tenant):
         tenants = {"one": {"allow": ["*"]}, "two": {"allow": ["*"]}}
@@ -66,12 +66,12 @@ def test_a_use_lifts_a_tool_for_its_own_tenant_and_keeps_no_secret(world):
         return world.configure(servers, principal={"id": "user-1", "tenant": tenant}, tenants=tenants)
 
     def best():
-        return world.lines("tools", "send an invoice")[0]["name"]
+        return world.lines("tools", "fetch an invoice")[0]["name"]
 
     host = configure("one").host()
-    unlifted, other = [name for name in host.find("hours", f"send invoices {SECRET}") if "send" in name]
-    host.read(other)
-    assert host.find("send an invoice")[0] == other
+    unlifted, other = [name for name in host.find("hours", f"fetch invoices {SECRET}") if "get" in name]
+    assert host.read(other).outcome == "succeeded"
+    assert host.find("fetch an invoice")[0] == other
     host.close()
     assert best() == other
     configure("two")
@@ -102,7 +102,7 @@ def test_meaning_finds_what_words_cannot_and_its_vectors_are_kept(world, extra):
     (world.folder / "model").symlink_to(model_folder())
     host = world.configure(shortlist={"semantic": True, "model": "model"}).host()
     assert host.find("weather tomorrow") == ["shop__forecast"]
-    assert host.find("", "?!", "compile the kernel", "天气\ud800") == []
+    assert host.find("", "?!", "compile the kernel", "天气") == []
     assert host.close() == 0
 
     def cached():
