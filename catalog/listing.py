@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from catalog.features import FEATURES
-from catalog.schema import usable_schema
+from catalog.schema import facets, properties, usable_schema
 from catalog.values import Object, compact, map_strings, shorten
 
 MOST_TOOLS = 20_000
 LONGEST_DEFINITION = 1_000_000
 LONGEST_NAME = 250
+# Listing a tool looks for each field in each branch, and holds up every other tool meanwhile.
+MOST_FIELDS_TIMES_BRANCHES = 100_000
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
 
@@ -63,7 +65,9 @@ def _problem(definition: Object) -> str | None:
     if not isinstance(annotations, dict) or not all(isinstance(annotations.get(hint), bool | None) for hint in _HINTS):
         return "its annotations are malformed"
     try:
-        usable_schema(schema)
+        usable = usable_schema(schema)[0]
     except ValueError as error:
         return f"its inputSchema is {error}"
+    if len(facets(usable, usable)) * len(properties(usable, usable)) > MOST_FIELDS_TIMES_BRANCHES:
+        return "its inputSchema has too many branches and fields"
     return None

@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from catalog.contract import Contract
-from catalog.schema import facets
+from catalog.schema import facets, resolve, subschemas, usable_schema
 from catalog.values import Object
 
 
@@ -13,9 +13,12 @@ def model_schema(contract: Contract) -> Object:
     schema: Object = contract.definition["inputSchema"]
     if not (contract.overlays or contract.inject or contract.defaults):
         return schema
-    schema = copy.deepcopy(schema)
     for overlay in contract.overlays:
-        _lay_over(schema, overlay)
+        _lay_over(laid := copy.deepcopy(schema), overlay)
+        # Each is sound alone, but they may be of different dialects. An overlay that is not shown still holds.
+        schema = laid if _is_usable(laid) else schema
+    schema = copy.deepcopy(schema)
+    references = [(node, resolve(schema, node["$ref"])) for node in subschemas(schema) if "$ref" in node]
     for facet in facets(schema, schema):
         fields = facet.get("properties", {})
         for name in contract.inject:
@@ -25,7 +28,26 @@ def model_schema(contract: Contract) -> Object:
                 fields[name]["default"] = default
         if "required" in facet:
             facet["required"] = [name for name in facet["required"] if name not in contract.inject | contract.defaults]
-    return schema
+    for number, (node, target) in enumerate(references):
+        # Generators write a second field of the same type as a reference to the first, which may be gone now.
+        if target is not None and resolve(schema, node["$ref"]) is None:
+            kept = schema.get("$defs")
+            schema["$defs"] = (kept if isinstance(kept, dict) else {}) | {f"shared-{number}": target}
+            node["$ref"] = f"#/$defs/shared-{number}"
+    if _is_usable(schema):
+        return schema
+    return {
+        "type": "object",
+        "properties": {name: {} for name in contract.arguments.fields if name not in contract.inject},
+    }
+
+
+def _is_usable(schema: Object) -> bool:
+    try:
+        usable_schema(schema)
+    except ValueError:
+        return False
+    return True
 
 
 def _lay_over(schema: Object, overlay: Object) -> None:

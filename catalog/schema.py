@@ -1,9 +1,10 @@
 """JSON Schemas as servers really write them: making one usable, and reading its parts."""
 
 import copy
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urldefrag, urljoin
 
 import jsonschema_rs
 
@@ -26,6 +27,14 @@ _KEYWORDS = {
     *("exclusiveMinimum", "exclusiveMaximum", "contentEncoding", "contentMediaType", "contentSchema"),
     *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
 }
+_SHAPES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("properties", "patternProperties"), dict),
+    **dict.fromkeys(("allOf", "anyOf", "oneOf", "required"), list),
+    "type": (str, list),
+    "pattern": str,
+}
+# Each is found by searching the whole schema.
+MOST_NAMED_REFERENCES = 200
 
 
 def compile_schema(schema: Object, *, formats: bool = False) -> jsonschema_rs.Validator:
@@ -35,10 +44,32 @@ def compile_schema(schema: Object, *, formats: bool = False) -> jsonschema_rs.Va
 def usable_schema(schema: Object) -> tuple[Object, list[str]]:
     """The schema in a form that compiles, and what had to be left out of it. Raises ValueError if there is none."""
     try:
-        compile_schema(schema)
+        _check(schema)
     except ValueError as error:
         return _mended(schema, error)
     return schema, []
+
+
+def _check(schema: Object) -> None:
+    """Compiling skips what the dialect ignores, such as draft-04's `then`. The readers below do not."""
+    compile_schema(schema)
+    pending, seen, searches = [schema], set(), 0
+    while pending:
+        if not isinstance(node := pending.pop(), dict) or id(node) in seen:
+            continue
+        seen.add(id(node))
+        for keyword in node.keys() & _SHAPES.keys():
+            holds_names = keyword in ("required", "type") and isinstance(node[keyword], list)
+            if not isinstance(node[keyword], _SHAPES[keyword]) or (
+                holds_names and not all(isinstance(name, str) for name in node[keyword])
+            ):
+                raise ValueError(f"a `{keyword}` in it is malformed")
+        for pattern in node.get("patternProperties", ()):
+            compile_schema({"pattern": pattern})
+        searches += not str(reference := reference_of(node) or "#/").startswith("#/") and reference != "#"
+        if searches > MOST_NAMED_REFERENCES:
+            raise ValueError(f"it has more than {MOST_NAMED_REFERENCES} references to anchors and ids")
+        pending += [*children(node), resolve(schema, reference_of(node))]
 
 
 def _mended(schema: Object, error: ValueError) -> tuple[Object, list[str]]:
@@ -62,7 +93,7 @@ def _mended(schema: Object, error: ValueError) -> tuple[Object, list[str]]:
 
 def _compiles(schema: Object) -> bool:
     try:
-        compile_schema(schema)
+        _check(schema)
     except ValueError:
         return False
     return True
@@ -117,12 +148,25 @@ def subschemas(schema: Object) -> Iterator[Object]:
             pending += children(node)
 
 
+def reference_of(node: Object) -> Any:
+    return node.get("$ref") or node.get("$dynamicRef")
+
+
 def resolve(root: Object, reference: Any) -> Any:
-    """What a local `$ref` points to, or None."""
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+    """What a reference within the schema points to, by pointer, anchor or id, or None."""
+    if not isinstance(reference, str):
         return None
+    address, _, fragment = reference.partition("#")
     node: Any = root
-    for token in unquote(reference).split("/")[1:]:
+    if address:
+        base = _id_of(root)
+        wanted = urljoin(base, address)
+        node = next(
+            (each for each in subschemas(root) if urldefrag(urljoin(base, _id_of(each) or "-")).url == wanted), None
+        )
+    if node and fragment and not fragment.startswith("/"):
+        return next((each for each in subschemas(node) if fragment in _anchors_of(each)), None)
+    for token in unquote(fragment).split("/")[1:]:
         key = token.replace("~1", "/").replace("~0", "~")
         if isinstance(node, list) and key.isdecimal() and int(key) < len(node):
             node = node[int(key)]
@@ -133,16 +177,24 @@ def resolve(root: Object, reference: Any) -> Any:
     return node
 
 
+def _id_of(node: Object) -> str:
+    return name if isinstance(name := node.get("$id", node.get("id")), str) else ""
+
+
+def _anchors_of(node: Object) -> tuple[Any, ...]:
+    return node.get("$anchor"), node.get("$dynamicAnchor"), _id_of(node).partition("#")[2]
+
+
 def facets(root: Object, node: Any, *, branches: bool = True) -> list[Object]:
     """The schemas that describe the same value as `node`; without `branches`, only those that always apply."""
     found: dict[int, Object] = {}
-    pending = [node]
+    pending = deque([node])
     while pending:
-        current = pending.pop(0)
+        current = pending.popleft()
         if not isinstance(current, dict) or id(current) in found:
             continue
         found[id(current)] = current
-        pending += [resolve(root, current.get("$ref")), *current.get("allOf", ())]
+        pending += [resolve(root, reference_of(current)), *current.get("allOf", ())]
         if branches:
             pending += [*current.get("anyOf", ()), *current.get("oneOf", ())]
             pending += [current.get("then"), current.get("else")]

@@ -13,7 +13,7 @@ from broker.authority import OPERATOR
 from broker.settings import Settings
 from broker.upstream.settings import ServerSettings
 from broker.version import NAME
-from catalog.values import Object
+from catalog.values import Object, strings
 from server.documents import ConfigError as ConfigError
 from server.documents import Document, read_document
 from server.exports import read_export
@@ -48,12 +48,12 @@ class Config(Settings):
 def config_path(given: Path | None = None) -> Path:
     chosen = given or os.environ.get("TOOLKEEPER_CONFIG")
     path = Path(chosen) if chosen else platformdirs.user_config_path(NAME, appauthor=False) / "toolkeeper.yaml"
-    return path.expanduser().absolute()
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 
 def load_config(path: Path | None = None, *, with_team_pins: bool = True) -> Config:
     path = config_path(path)
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110 (pathlib's raises if the name is too long)
         raise ConfigError(f"{path}: there is no such file. Name a config with --config or TOOLKEEPER_CONFIG.")
     document = read_document(path)
     if not isinstance(document.data, dict):
@@ -65,6 +65,12 @@ def load_config(path: Path | None = None, *, with_team_pins: bool = True) -> Con
                 document.fault([ignored], "would be ignored beside `mcpServers`; rename that to `servers`")
             )
         data, renamed = {"servers": _from_host(document)}, {"servers": "mcpServers"}
+
+    for key, section in data.items():
+        # No path, command or address can hold one. In double quotes, the `\0` of `C:\0ld` makes it.
+        if key not in ("tools", "rules") and any("\0" in text for text in strings(section)):
+            problem = "holds a NUL character; inside double quotes, write a backslash as \\\\"
+            raise ConfigError(document.fault([renamed.get(key, key)], problem))
 
     folder = path.parent
     for section in ("ledger", "auth", "confirm"):
@@ -110,7 +116,10 @@ class _Expansion:
             return {key: self.expand(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.expand(item) for item in value]
-        return _VARIABLE.sub(self._value, value) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        end = value.rfind("}") + 1  # Past it, each `${` would be searched to the end in vain.
+        return _VARIABLE.sub(self._value, value[:end]) + value[end:]
 
     def _value(self, found: re.Match[str]) -> str:
         name, default = found[1], found[2]

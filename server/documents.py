@@ -25,8 +25,10 @@ LARGEST_FILE = 16 * 1024 * 1024
 DEEPEST = 100
 # Aliases let a few lines stand for billions of values.
 MOST_VALUES = 2_000_000
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
-_STRING_OR_LAST_COMMA = re.compile(r'"(?:[^"\\\n]|\\.)*"|,(?=\s*[\]}])')
+# A string or comment that is never closed matches too, or each opening inside it would start the search again.
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+STRING_OR_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?\*/)|/\*.*", re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 # JSON keeps these in a string as they are. YAML refuses them, or reads them as line breaks.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _PLAINER = {
@@ -147,18 +149,23 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}:{line}: the file is not UTF-8; save it as UTF-8") from None
+    except ValueError:
+        raise ConfigError(inert(f"{path}: no file can have this name")) from None
 
 
 def blank_comments(text: str) -> str:
     """JSON without its comments, and with everything else in the same place."""
-    return _STRING_OR_COMMENT.sub(
-        lambda found: found[0] if found[0][0] == '"' else re.sub(r"[^\r\n]", " ", found[0]), text
-    )
+    return STRING_OR_COMMENT.sub(lambda found: re.sub(r"[^\r\n]", " ", found[1]) if found[1] else found[0], text)
+
+
+def strict_json(text: str) -> str:
+    """JSON without its comments and trailing commas, and with everything else in the same place."""
+    return _STRING_OR_LAST_COMMA.sub(lambda found: " " if found[0] == "," else found[0], blank_comments(text))
 
 
 def _json_as_yaml(path: Path, text: str) -> str:
     """JSON's own parser judges the syntax: YAML's would take `C:\\apps` for a bell, and “this” for a word."""
-    text = _STRING_OR_LAST_COMMA.sub(lambda found: " " if found[0] == "," else found[0], blank_comments(text))
+    text = strict_json(text)
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
@@ -187,7 +194,7 @@ def read_document(path: Path) -> Document:
         raise ConfigError(inert(f"{path}:{mark.line + 1}: {_syntax_problem(error)}{advice}")) from None
     except RecursionError:
         raise ConfigError(f"{path}: the file is nested more than {DEEPEST} deep") from None
-    except (YAMLError, ValueError, TypeError, AssertionError, LookupError) as error:
+    except (YAMLError, ValueError, TypeError, AssertionError, LookupError, OverflowError) as error:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
         raise ConfigError(inert(f"{path}:{line}: {str(error).partition(chr(10))[0]}")) from None
 

@@ -9,7 +9,7 @@ from typing import Any
 from broker.version import NAME
 from catalog.values import Object
 from server.hosts import known
-from server.hosts.files import dig, table, words
+from server.hosts.files import table, words
 from server.hosts.known import Place
 from server.hosts.translation import variable_name
 
@@ -27,7 +27,7 @@ def config_of(entry: Any) -> str | None:
 
 def outside_variable(project: Path) -> str:
     """True unless that project's own entry started Toolkeeper."""
-    digest = hashlib.sha256(os.fsencode(project)).hexdigest()[:4]
+    digest = hashlib.sha256(str(project).encode(errors="surrogatepass")).hexdigest()[:4]
     return f"TOOLKEEPER_OUTSIDE_{variable_name(f'{project.name} {digest}')}"
 
 
@@ -50,5 +50,6 @@ def passing(entry: Object, place: Place, passed: dict[str, str]) -> Object:
     if not passed:
         return entry
     if place.host is known.CODEX:
-        return entry | {"env_vars": list(dict.fromkeys([*(dig(entry, "env_vars") or []), *passed]))}
+        own = listed if isinstance(listed := entry.get("env_vars"), list) else words(entry, "env_vars")
+        return entry | {"env_vars": [*own, *(name for name in passed if name not in own)]}
     return entry | {"env": passed | table(entry, "env")}

@@ -12,13 +12,10 @@ from typing import Any, NamedTuple, Self
 import tomlkit
 
 from catalog.values import Object
-from server.documents import ConfigError, blank_comments, read_text
+from server.documents import STRING_OR_COMMENT, ConfigError, blank_comments, read_text, strict_json
 
 Keys = tuple[str, ...]
 
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
-_STRING_OR_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])")
-_STRING_OR_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?\*/)", re.DOTALL)
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
@@ -35,6 +32,11 @@ def table(data: Any, *keys: str) -> Object:
 def words(data: Any, *keys: str) -> list[str]:
     found = dig(data, *keys)
     return [each for each in (found if isinstance(found, list) else [found]) if isinstance(each, str)]
+
+
+def number(data: Any, *keys: str) -> float:
+    """0 for anything but a positive number of a sensible size."""
+    return found if type(found := dig(data, *keys)) in (int, float) and 0 < found < 2**53 else 0
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class HostFile:
     @cached_property
     def data(self) -> Object:
         try:
-            data = tomllib.loads(self.text) if self.is_toml else json.loads(_strict(self.text).rstrip() or "{}")
+            data = tomllib.loads(self.text) if self.is_toml else json.loads(strict_json(self.text).rstrip() or "{}")
         except json.JSONDecodeError as error:
             hint = "; write a backslash as \\\\" if "escape" in error.msg else ""
             raise ConfigError(f"{self.path}:{error.lineno}: {error.msg.removesuffix(' at')}{hint}") from None
@@ -88,7 +90,7 @@ class HostFile:
             return replace(self, text=text + ("" if text.endswith("\n") else _newline(text)) + added)
         if not isinstance(dig(self.data, *keys[:-1]), dict):
             return self.with_value(keys[:-1], {keys[-1]: value})
-        return replace(self, text=_json_with(self.text if _strict(self.text).strip() else "{}", keys, value))
+        return replace(self, text=_json_with(self.text if strict_json(self.text).strip() else "{}", keys, value))
 
 
 def _nested(keys: Keys, value: Any) -> Any:
@@ -97,11 +99,6 @@ def _nested(keys: Keys, value: Any) -> Any:
 
 def _newline(text: str) -> str:
     return "\r\n" if "\r\n" in text else "\n"
-
-
-def _strict(text: str) -> str:
-    """Plain JSON, with everything in the same place."""
-    return _STRING_OR_TRAILING_COMMA.sub(lambda found: " " if found[0] == "," else found[0], blank_comments(text))
 
 
 class _Member(NamedTuple):
@@ -134,7 +131,7 @@ def _indent(text: str, position: int) -> str:
 
 
 def _json_without(text: str, keys: Keys) -> str:
-    bare, members = blank_comments(text), _members(_strict(text), keys[:-1])[1]
+    bare, members = blank_comments(text), _members(strict_json(text), keys[:-1])[1]
     index = [each.key for each in members].index(keys[-1])
     _, start, _, end = members[index]
     if comma := re.compile(r"\s*,").match(bare, end):
@@ -143,17 +140,19 @@ def _json_without(text: str, keys: Keys) -> str:
         previous = bare.index(",", members[index - 1].end)
         text, start, end = text[:previous] + text[previous + 1 :], start - 1, end - 1
     line = _newline(text) + _indent(text, start)
-    comments = "".join(found[1] + line for found in _STRING_OR_COMMENT.finditer(text, start, end) if found[1])
+    comments = "".join(found[1] + line for found in STRING_OR_COMMENT.finditer(text, start, end) if found[1])
     before, after = text[:start] + comments, text[end:]
     return (before.removesuffix(line) if re.match(r"[ \t]*\r?\n", after) else before) + after
 
 
 def _json_with(text: str, keys: Keys, value: Any) -> str:
-    strict = _strict(text)
+    strict = strict_json(text)
     opening, members = _members(strict, keys[:-1])
     step = found[1] if (found := re.search(r'^([ \t]+)"', strict, re.MULTILINE)) else "  "
     outer = _newline(text) + _indent(text, opening)
-    written = json.dumps(value, indent=step, ensure_ascii=False).replace("\n", outer + step)
+    # Half a surrogate pair was an escape in the file, and can be nothing else.
+    written = json.dumps(value, indent=step, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    written = written.replace("\n", outer + step)
     if old := [each for each in members if each.key == keys[-1]]:
         return text[: old[-1].value] + written + text[old[-1].end :]
     member = f"{outer}{step}{json.dumps(keys[-1], ensure_ascii=False)}: {written}"

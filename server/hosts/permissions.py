@@ -150,7 +150,10 @@ def _gemini(settings: Settings, name: str, server: Object, found: Permissions) -
         found.add("allow", own(words(layer, "tools", "allowed")))
     for folder in dict.fromkeys([user, settings.place.path.parent]):
         for path in sorted(folder.glob("policies/*.toml")):
-            for rule in settings.file(path).get("rule", []):
+            rules = settings.file(path).get("rule", [])
+            if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
+                raise Stays(f"the rules in {path} are not [[rule]] tables")
+            for rule in rules:
                 tools = words(rule, "toolName")
                 tools = (tools or ["*"]) if dig(rule, "mcpName") in (name, "*") else own(tools)
                 effect = {"allow": "allow", "ask_user": "confirm"}.get(str(dig(rule, "decision")), "deny")

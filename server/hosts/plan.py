@@ -15,7 +15,7 @@ from server.documents import ConfigError
 from server.hosts import known
 from server.hosts.draft import Draft
 from server.hosts.entry import config_of, is_entry, new_entry, outside_variable, passing
-from server.hosts.files import HostFile, dig, table, words
+from server.hosts.files import HostFile, dig, number, table, words
 from server.hosts.known import Place
 from server.hosts.permissions import Settings, Stays
 from server.hosts.proposals import proposed_rules
@@ -104,7 +104,9 @@ def _fill(move: Move, draft: Draft, files: dict[Path, HostFile], *, confine: boo
     entries = [name for name, server in servers.items() if is_entry(server)]
     move.entry_name = entries[0] if entries else next(name for name in _names(NAME, place) if name not in servers)
     entry = servers[move.entry_name] if entries else new_entry(place, draft.path)
-    serves = config_path(Path(named) if (named := config_of(entry)) else None)
+    if (named := config_of(entry)) and not named.isprintable():
+        raise ConfigError(f"{place.path}: the --config of its Toolkeeper entry is not a path")
+    serves = config_path(Path(named) if named else None)
     settings = Settings(place, move.before.data)
     for name, written in servers.items():
         try:
@@ -159,9 +161,9 @@ def _take(move: Move, draft: Draft, settings: Settings, name: str, entry: Object
         move.notes.append(f"{name}: the config has this server already; its rules hold for every host that uses it.")
     if seconds := translation.timeout:
         draft.add_timeout(qualify(new_name, "*"), seconds)
-        key = "tool_timeout_sec" if "tool_timeout_sec" in written else "timeout"
+        key = "tool_timeout_sec" if number(written, "tool_timeout_sec") else "timeout"
         if seconds > _HOST_PATIENCE.get(place.host, seconds):
-            entry = entry | {key: max(written[key], entry.get(key, 0))}
+            entry = entry | {key: max(number(written, key), number(entry, key))}
     rules = permissions.rules(new_name, _slug(place.host.name).lower()) + proposed_rules(new_name, server)
     move.rules += filter(None, map(draft.add_rule, rules))
     move.moved[name] = new_name

@@ -13,7 +13,7 @@ from broker.upstream.settings import ServerSettings
 from catalog.values import Object
 from server.documents import ConfigError, read_text
 from server.hosts import known
-from server.hosts.files import table, words
+from server.hosts.files import number, table, words
 from server.hosts.known import Place
 from server.hosts.permissions import Stays
 
@@ -85,7 +85,7 @@ class Translation:
     def _local(self, written: Object) -> Object:
         command, args = self._text(written["command"]), self._text(written.get("args"))
         env = self._from_env_file(written.get("envFile"))
-        if len(inherited := words(written, "env_vars")) != len(written.get("env_vars") or []):
+        if (inherited := words(written, "env_vars")) != (written.get("env_vars") or []):
             raise Stays("its `env_vars` are not plain names")
         own = table(written, "env")
         inherited += _handed_to_container(written)
@@ -178,9 +178,9 @@ def _filled(server: Object) -> Object:
 
 
 def _timeout(place: Place, written: Object) -> float | None:
-    seconds, milliseconds = written.get("tool_timeout_sec"), written.get("timeout")
-    if place.host in (known.GEMINI, known.CLAUDE_CODE) and isinstance(milliseconds, int | float):
+    seconds, milliseconds = number(written, "tool_timeout_sec"), number(written, "timeout")
+    if place.host in (known.GEMINI, known.CLAUDE_CODE) and milliseconds:
         seconds = milliseconds / 1000
     elif place.host is known.ZED:
         seconds = milliseconds  # Zed counts the same key in seconds.
-    return seconds if isinstance(seconds, int | float) and seconds > 0 else None
+    return seconds or None
