@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench soak
 
 demo: $(VENV)/.installed
 	@$(BIN)/python -m examples.demo
@@ -19,6 +19,9 @@ lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 
 bench: $(VENV)/.installed-test
 	$(BIN)/python -m tests.benchmarks.overhead $(ARGS)
+
+soak: $(VENV)/.installed-test
+	$(BIN)/python -m tests.faults.soak $(ARGS)
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Toolkeeper needs Python 3.11 or later: set PYTHON.")'

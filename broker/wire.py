@@ -179,6 +179,8 @@ class LinePeer:
             self.close()
 
     def feed(self, chunk: bytes) -> None:
+        if self._closed.is_set():
+            return  # After SIGTERM the pipe is still open, and a request would start on a broker that is closing.
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             if self._line:

@@ -65,6 +65,23 @@ def test_no_line_costs_the_next_answer(noise, size, from_a_server):
     assert asyncio.run(after(noise, size, from_a_server=from_a_server)) == {"ok": True}
 
 
+def test_nothing_is_started_once_the_peer_is_closed():
+    async def started():
+        heard = []
+
+        async def handle(_, method, params):
+            heard.append(method)
+
+        (peer := LinePeer(None)).listen(handle, handle)
+        peer.feed(b'{"jsonrpc":"2.0","method":"before"}\n')
+        peer.close()
+        peer.feed(b'{"jsonrpc":"2.0","method":"after"}\n')
+        await peer.stop_answering(1)
+        return heard
+
+    assert asyncio.run(started()) == ["before"]
+
+
 @examples(60)
 @given(st.lists(st.sampled_from(["", "a", "b", "\0"]) | values(), min_size=1, max_size=5))
 def test_a_list_ends_and_each_page_is_read_once(cursors):
