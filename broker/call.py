@@ -12,8 +12,8 @@ from catalog.expressions import Scope
 from catalog.principal import Principal
 from catalog.values import Object
 
-Route = Literal["direct", "call_read_tool", "call_write_tool", "fact", "reconcile"]
-OWN_ROUTES: tuple[Route, ...] = ("fact", "reconcile")
+Route = Literal["direct", "call_read_tool", "call_write_tool", "fact", "reconcile", "probe"]
+OWN_ROUTES: tuple[Route, ...] = ("fact", "reconcile", "probe")
 
 
 def new_id(kind: str) -> str:

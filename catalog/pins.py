@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 
 from catalog.diff import Change, diff
 from catalog.listing import Listing
-from catalog.values import Object
+from catalog.values import Object, compact
 
 # A server's `instructions` reach the model as descriptions do, and are pinned as if they were one more tool.
 INSTRUCTIONS = ":instructions"
@@ -41,13 +41,16 @@ class Difference:
 
 def compare(old: Pinned, new: Pinned) -> Iterator[Difference]:
     if old.instructions != new.instructions:
-        yield Difference(INSTRUCTIONS, "changed", [Change("words", "instructions", f"now: {new.instructions}")])
+        yield Difference(
+            INSTRUCTIONS,
+            "changed",
+            [Change("words", "instructions", f"was: {old.instructions} / now: {new.instructions}")],
+        )
     for tool in sorted(old.tools.keys() | new.tools.keys()):
         before, after = old.tools.get(tool), new.tools.get(tool)
         if before is None:
-            yield Difference(
-                tool, "new", [Change("words", "description", f"now: {(after or {}).get('description', '')}")]
-            )
+            parts = (after or {}).items()
+            yield Difference(tool, "new", [Change("words", key, compact(part)) for key, part in parts if key != "name"])
         elif after is None:
             yield Difference(tool, "removed", [Change("breaking", "", "the server no longer lists it")])
         # Python holds 1 equal to true, and JSON does not.

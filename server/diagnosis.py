@@ -104,6 +104,8 @@ def remedy(upstream: Upstream) -> str:
         return "Create the folder, or correct `cwd`."
     if problem.startswith("the command"):
         return "Install it, or give its full path as `command`: a host started from the desktop has a short PATH."
+    if upstream.login and "toolkeeper login" in problem:
+        return f"Run `{upstream.login.command}`."
     if re.search("HTTP 40[13]", problem):
         return "Check the credentials in its `headers`."
     if server.url:

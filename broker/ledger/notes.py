@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from sqlalchemy import bindparam, delete, insert, select
 
@@ -58,7 +59,7 @@ class Notes:
     def of_others(self, reader: str, topics: Collection[str], since: float) -> list[Note]:
         stored = {_indexable(topic): topic for topic in topics}
         rows = self._database.rows(_OF_OTHERS, {"reader": reader, "topics": list(stored), "since": since})
-        return [Note(**row | {"topic": stored[row["topic"]]}) for row in rows]
+        return [replace(Note(**row), topic=stored[row["topic"]]) for row in rows]
 
     def expire(self) -> None:
         if self._database.row(_ANY_EXPIRED, {"now": time.time()}):

@@ -5,7 +5,7 @@ from sqlalchemy import delete
 from broker.ledger.chain import Chain
 from broker.ledger.database import Database, Row
 from broker.ledger.entries import Entries
-from broker.ledger.tables import approvals, calls, shortlists
+from broker.ledger.tables import approvals, calls, grants, shortlists, uses
 from broker.outcomes import FINAL
 from broker.record import OPEN_STATES
 
@@ -23,6 +23,8 @@ class Retention:
             going_on = self._prune_page(rows, before)
             if going_on is None:
                 self._database.change(delete(shortlists).where(shortlists.c.time < before))
+                self._database.change(delete(uses).where(uses.c.time < before))
+                self._database.change(delete(grants).where(grants.c.expires < before))
                 closed = approvals.c.state.not_in(OPEN_STATES)
                 self._database.change(delete(approvals).where(approvals.c.expires < before, closed))
             return going_on

@@ -36,6 +36,8 @@ def configured_secrets(servers: Iterable[ServerSettings]) -> set[str]:
         for name, value in named:
             if _SECRET_NAME.search(name) and not _ABOUT_TOKENS.search(name) and not _PATH.match(value):
                 found |= {value, re.sub(r"^(?:Bearer|Basic|token) ", "", value)}
+        if server.oauth and server.oauth.client_secret:
+            found.add(server.oauth.client_secret)
         found.update(value for value in server.variables.values() if _RANDOM_LOOKING.fullmatch(value))
         for value in (server.url or "", *server.args, *(value for _, value in named)):
             found.update(url_secrets(value), _EMBEDDED.findall(value))

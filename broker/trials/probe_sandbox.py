@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 from broker.call import Proposal, Receipt, Route, new_id
 from broker.core import Broker
@@ -18,7 +18,7 @@ from catalog.contract import Contract, make_contract
 from catalog.names import SEPARATOR, server_of
 from catalog.values import Object
 
-ROUTE = cast(Route, "probe")
+ROUTE: Route = "probe"
 
 
 class NotProbeable(Exception):

@@ -81,7 +81,8 @@ def _acknowledgements(document: Document | None) -> list[Acknowledgement]:
 
 
 def _with_progress(ledger: Ledger, wanted: Filter) -> Iterator[Entry]:
-    entries = ledger.entries.search(wanted)
+    # A probe skips the checks on purpose, so there is no decision to make again.
+    entries = (entry for entry in ledger.entries.search(wanted) if entry.proposal["route"] != "probe")
     counting = select(func.count().label("calls")).select_from(calls).where(*wanted.conditions())
     total = ledger.database.rows(counting)[0]["calls"]
     if total < LONG_HISTORY:

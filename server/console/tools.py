@@ -8,7 +8,6 @@ from starlette.responses import Response
 from broker.finding import offer
 from catalog.inventory import View
 from catalog.names import server_of
-from catalog.shortlist import search
 from catalog.values import Object
 from server.console.visit import Visit
 from server.diagnosis import last_output, remedy
@@ -16,12 +15,11 @@ from server.diagnosis import last_output, remedy
 MOST_TOOLS = 200
 
 
-def _rows(view: View, query: str, server: str, size: int, operator: bool) -> tuple[list[Object], int]:
+def _rows(view: View, query: str, found: list[str], server: str, operator: bool) -> tuple[list[Object], int]:
     """The first tools that fit, and how many do. Only an operator learns of tools that are hidden."""
     known = {name: seen for name, seen in view.reasons() if operator or seen.visible}
     if query:
-        names = [contract.name for contract in search(view, [query], size).offered]
-        names += [name for name, seen in known.items() if not seen.visible and query.lower() in name.lower()]
+        names = found + [name for name, seen in known.items() if not seen.visible and query.lower() in name.lower()]
     else:
         names = [name for name in known if server in ("", server_of(name))]
     rows = []
@@ -37,8 +35,8 @@ async def page(visit: Visit) -> Response:
     upstreams = fleet.reachable(principal)
     fleet.start(*upstreams)
     view, query, server = fleet.policy(principal).view, visit.query("q")[:500], visit.query("server")
-    size = visit.broker.settings.shortlist.size
-    rows, total = await asyncio.to_thread(_rows, view, query, server, size, operator)
+    found = [each.name for each in (await visit.broker.finder.shortlist(view, [query])).offered] if query else []
+    rows, total = await asyncio.to_thread(_rows, view, query, found, server, operator)
     visible = [contract.server for contract in view.visible]
     servers = [
         {

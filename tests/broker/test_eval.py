@@ -80,7 +80,7 @@ def test_a_failure_is_exit_1_and_what_needs_a_model_is_skipped(ran):
 
 def test_nothing_is_sent_or_recorded(ran, shared_world):
     assert shared_world.mocks["bank"].received() == []
-    assert not (shared_world.state / "ledger.db").exists()
+    assert shared_world.lines("log") == shared_world.lines("approvals") == []
 
 
 def test_the_shop_passes_its_own_set(world):

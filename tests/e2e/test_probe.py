@@ -116,7 +116,6 @@ def test_every_call_is_on_the_record(probed, shared_world):
     assert shared_world.run("log", "--verify").returncode == 0
 
 
-@pytest.mark.xfail(strict=True, reason="replay takes a probe for a model's call")
 def test_replay_finds_no_difference_in_a_probe(probed, shared_world):
     assert shared_world.lines("replay")[0]["changed"] == []
 

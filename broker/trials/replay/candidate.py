@@ -15,7 +15,7 @@ from catalog.arguments import ArgumentSchema
 from catalog.features import FEATURES
 from catalog.inventory import Catalog, Source, View
 from catalog.listing import Listing
-from catalog.names import SEPARATOR, alias, server_of
+from catalog.names import SEPARATOR, server_of
 from catalog.pins import Pinned
 from catalog.principal import Principal
 from catalog.values import Object, compact
@@ -106,7 +106,7 @@ class Candidate:
         servers = {}
         for name, server in configured.items():
             if not server.disabled:
-                pinned = self._pins.get(f"{alias(name)}-{server.fingerprint}") if team is None else team.get(name)
+                pinned = self._pins.get(server.key(name)) if team is None else team.get(name)
                 servers[name] = Server(server, self._export.get(name, pinned))
         return servers
 
