@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from subprocess import PIPE
+from typing import TextIO, cast
 
 import anyio
 from anyio.abc import ByteReceiveStream, Process
@@ -90,8 +91,10 @@ async def _spawn(settings: ServerSettings) -> Process:
     environment = get_default_environment() | settings.env
     try:
         if sys.platform == "win32":
-            command, stderr = windows.get_windows_executable_command(settings.command), PIPE
-            return await windows.create_windows_process(command, list(settings.args), environment, stderr, settings.cwd)
+            # The SDK hands `stderr` on to anyio, which takes PIPE. Its fallback process is only for selector loops.
+            command, stderr = windows.get_windows_executable_command(settings.command), cast(TextIO, PIPE)
+            started = windows.create_windows_process(command, list(settings.args), environment, stderr, settings.cwd)
+            return cast(Process, await started)
         return await anyio.open_process(
             [settings.command, *settings.args], env=environment, stderr=PIPE, cwd=settings.cwd, start_new_session=True
         )

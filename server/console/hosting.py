@@ -140,7 +140,7 @@ class LocalConsole:
 
     def _shared_port(self) -> int:
         try:
-            return int(self._port_file.read_text())
+            return int(self._port_file.read_text("ascii"))
         except (OSError, ValueError):
             return 0
 
