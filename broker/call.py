@@ -50,6 +50,11 @@ class Command:
     """What the checks saw, for the conditions that judge the answer."""
     method: str = "tools/call"
 
+    @property
+    def is_call_proper(self) -> bool:
+        """False for completing what a person types, and for asking to hear of changes."""
+        return self.method in ("tools/call", "resources/read", "prompts/get")
+
     def params(self) -> Object:
         if self.method == "tools/call":
             return {"name": self.contract.tool, "arguments": self.arguments}

@@ -37,20 +37,20 @@ def trace_of(state: str) -> Object:
     return {"traceparent": parts[1]} if len(parts) == 3 else {}
 
 
-def approval_required(approval: Approval) -> Refusal:
-    roles = " and ".join(approval.question.approver_roles)
-    by_somebody_else = f"This waits for a colleague with the role {roles} to approve {approval.approval_id}."
+def approval_required(approval: Approval, console: str | None) -> Refusal:
+    if roles := " and ".join(approval.question.approver_roles):
+        how = f"This waits for a colleague with the role {roles} to approve {approval.approval_id}"
+        how += f" at {console}" if console else "."
+    elif console:
+        how = f"To allow this, approve it at {console}"
+    else:
+        command = f"toolkeeper approve {approval.approval_id}"
+        how = f"To allow this, approve it in the Toolkeeper console, or run `{command}` in your own terminal."
     return Refusal(
         "approval_required",
         "This call has not been sent: it waits for a person. Tell the user. When they have approved it, send the "
         "same call again, unchanged.",
-        {
-            "approval_id": approval.approval_id,
-            "message_for_user": by_somebody_else
-            if roles
-            else f"To allow this, approve it in the Toolkeeper console, or run "
-            f"`toolkeeper approve {approval.approval_id}` in your own terminal.",
-        },
+        {"approval_id": approval.approval_id, "message_for_user": how},
     )
 
 
@@ -139,4 +139,4 @@ class Confirmation:
 
     async def _require_answer(self, approval: Approval) -> None:
         if await self._pending(approval):
-            raise approval_required(approval)
+            raise approval_required(approval, self.broker.settings.console_url)

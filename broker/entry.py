@@ -5,17 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from broker.admission import Claim
 from broker.call import OWN_ROUTES, Command, Receipt
 from broker.decision import Decision
 from broker.errors import Refusal
 from broker.outcomes import Outcome
-from broker.question import Question, worded
 from broker.record import Entry, iso
 from broker.results.masking import Masker
-from broker.results.reply import Form, Reply
-from broker.seal import Seal
-from broker.telemetry.spans import Operation
 from catalog.names import server_of
 from catalog.values import Object, shorten
 
@@ -76,70 +71,6 @@ class Scribe:
             written["migration"] = self.decision.migration
             written["original_arguments"] = self.masker.value(self.decision.proposal.arguments)
         return self._entry(Outcome.DISPATCHED, None, written)
-
-    def fingerprints(self, seal: Seal) -> tuple[str, str | None]:
-        """What identical calls share, and what calls under one idempotency key do."""
-        decision, proposal = self.decision, self.decision.proposal
-        key = None if decision.contract.is_read else proposal.idempotency_key
-        return (
-            seal.fingerprint("identity", [proposal.principal.key, decision.tool, decision.intent]),
-            seal.fingerprint("request", [proposal.principal.key, key]) if key else None,
-        )
-
-    def claim(self, command: Command, seal: Seal, holder: str) -> Claim:
-        decision, contract = self.decision, command.contract
-        identity, request_key = self.fingerprints(seal)
-        entry = replace(self.dispatched(command), identity=identity, request_key=request_key, holder=holder)
-        return Claim(
-            entry=entry,
-            key=command.key,
-            binding=seal.fingerprint(
-                "binding", [identity, contract.digest, command.scope.variables["args"], decision.approver_roles]
-            ),
-            question=self._question(command),
-            tainted_at=taint.time if (taint := decision.circumstances.taint) else 0,
-            expires_in=decision.policy.settings.confirm.expires,
-            repeat_window=None if contract.is_read or contract.idempotent else contract.settings.repeat_window,
-        )
-
-    def _question(self, command: Command) -> Question:
-        decision, contract = self.decision, command.contract
-        template, reasons = contract.settings.prompt, decision.confirm_reasons
-        return Question(
-            contract.name,
-            contract.risk,
-            reasons,
-            self.masker.value(command.arguments),
-            prompt=worded(template, self.masker.value(command.scope.variables["args"])) if template else None,
-            approver_roles=decision.approver_roles,
-            grantable=contract.digest if reasons and decision.grantable else None,
-        )
-
-    def annotate(self, operation: Operation, answer: Reply | Form) -> None:
-        """The decision, on the call's span."""
-        decision = self.decision
-        reply = answer if isinstance(answer, Reply) else Reply(answer.call_id, answer.tool, Outcome.AWAITING_APPROVAL)
-        asked = reply.outcome == Outcome.AWAITING_APPROVAL or reply.code == "user_declined"
-        if decision.proposal.method == "tools/call":
-            operation.name_tool(self.secrets.text(decision.tool))
-        operation.attributes |= {
-            "toolkeeper.call_id": reply.call_id,
-            "toolkeeper.tool": decision.found.name if decision.found else None,
-            "toolkeeper.risk": decision.found.risk if decision.found else None,
-            "toolkeeper.decision": "confirm"
-            if asked
-            else "refuse"
-            if reply.outcome == Outcome.REFUSED
-            else decision.effect,
-            "toolkeeper.rules": [rule.id for rule in decision.verdict.rules] or None if decision.verdict else None,
-            "toolkeeper.outcome": reply.outcome.value,
-            "toolkeeper.code": reply.code,
-            "error.type": "tool_error" if reply.code else None,
-        }
-        operation.decides = isinstance(answer, Reply)
-        if decision.policy.settings.telemetry.content and not decision.unrecordable:
-            operation.add_content("gen_ai.tool.call.arguments", self.masker.value(decision.proposal.arguments))
-            operation.add_content("gen_ai.tool.call.result", reply.result)
 
     def answered(self, sent: Entry, receipt: Receipt, now: float | None = None) -> Entry:
         """`receipt` has been cleaned. A read's body is not kept."""

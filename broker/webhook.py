@@ -10,11 +10,13 @@ from catalog.names import alias
 log = logging.getLogger(__name__)
 
 
-async def announce(url: str, approval: Approval) -> None:
+async def announce(url: str, approval: Approval, console: str | None) -> None:
     """It says who is needed and where to look. Arguments stay out: a chat room has more readers than approvers."""
     said = {key: value for key, value in approval.plain().items() if key not in ("arguments", "prompt", "reasons")}
     # Chat services show `text`, and read mark-up in it.
     text = f"Toolkeeper: a call of {alias(approval.question.tool)} waits for approval {approval.approval_id}."
+    if console:
+        text, said["console"] = f"{text} {console}", console
     try:
         async with httpx2.AsyncClient(timeout=10) as client:
             response = await client.post(url, json={"event": "approval_required", "text": text} | said)

@@ -182,7 +182,6 @@ def test_nobody_has_an_operators_powers(team, issuer):
     assert ana.post("/contracts/accept").status_code in (403, 404)
 
 
-@pytest.mark.xfail(strict=True, reason="the driver does not pass the console's address on yet")
 def test_the_answer_and_the_webhook_name_the_console(team, issuer):
     error = team.replicas[0].host(issuer.token("user-5", "globex")).write("shop__big").error
     announced = eventually(lambda: [each for each in team.announced if error["approval_id"] in each])

@@ -1,0 +1,22 @@
+"""Waiting until a name can be judged. A call waits only for its own server."""
+
+from broker.upstream.fleet import Fleet
+from catalog.names import server_of
+from catalog.principal import Principal
+
+
+async def await_listing(fleet: Fleet, principal: Principal, name: str) -> None:
+    """Raises a refusal if the name's server has never listed its tools, and does not now."""
+    view = fleet.policy(principal).view
+    if (contract := view.find(name)) and view.visibility(contract).visible:
+        if contract.unaccepted and (upstream := fleet.running(principal, contract.server)):
+            await upstream.connected(principal.tenant)
+            await upstream.review()  # It may have been accepted a moment ago.
+        return
+    if server_of(name) not in fleet.upstreams(principal):
+        await fleet.tried([each for each in fleet.reachable(principal) if not each.settings.prefix])
+        return
+    for upstream in [each for each in fleet.reachable(principal) if each.name == server_of(name)]:
+        await fleet.tried([upstream])
+        if upstream.listing is None or upstream.relisting:
+            await upstream.connected(principal.tenant)
