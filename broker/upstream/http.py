@@ -47,14 +47,14 @@ def _emptied(buffer: bytearray, mend: Callable[[bytes], bytes]) -> Iterator[byte
 class _MendedBody(httpx2.AsyncByteStream):
     """The SDK would give up on stray bytes and half pairs, and would read a body of any length."""
 
-    def __init__(self, body: httpx2.AsyncByteStream, mend: Callable[[bytes], bytes], *, events: bool) -> None:
+    def __init__(self, body: httpx2.Response, mend: Callable[[bytes], bytes], *, events: bool) -> None:
         self._body = body
         self._mend = mend
         self._events = events
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         unfinished, length = bytearray(), 0
-        async for chunk in self._body:
+        async for chunk in self._body.aiter_bytes():
             length += len(chunk)
             end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
             if end:
@@ -92,9 +92,12 @@ async def open_http(settings: ServerSettings, login: Login | None, *, sse: bool)
         if response.status_code == 401 and not login:
             helps = _asks_for_login(response, settings)
             raise TurnedAway("it answered HTTP 401", response.request, login_helps=helps, anonymous=True)
-        if isinstance(response.stream, httpx2.AsyncByteStream) and "content-encoding" not in response.headers:
+        if isinstance(response.stream, httpx2.AsyncByteStream):
             events = response.headers.get("content-type", "").lower().startswith("text/event-stream")
-            response.stream = _MendedBody(response.stream, mend, events=events)
+            # Unpacked first, so that a compressed body is measured and mended like any other.
+            body = httpx2.Response(response.status_code, headers=response.headers.raw, stream=response.stream)
+            response.headers.pop("content-encoding", None)
+            response.stream = _MendedBody(body, mend, events=events)
         if channel and response.request.method == "POST":
             channel.http_error = response.status_code if response.is_error else None
 

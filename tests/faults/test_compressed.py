@@ -34,7 +34,6 @@ def url():
 
 
 @pytest.mark.anyio
-@pytest.mark.xfail(strict=True, reason="a compressed body is not measured")
 async def test_a_compressed_body_is_held_to_the_size_limit(url, monkeypatch):
     monkeypatch.setattr("broker.upstream.http.LONGEST_MESSAGE", 10_000)
     async with open_http(ServerSettings(url=url), None, sse=False) as channel, anyio.create_task_group() as group:
