@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from contextlib import closing, contextmanager
+from contextlib import chdir, closing, contextmanager
 from pathlib import Path
 
 import click
@@ -106,9 +106,10 @@ def main(python, from_git, unpinned):
         else:
             requirement = build_wheel(world.folder / "dist")
         toolkeeper = install(python, requirement, world.folder / "venv", pinned=not unpinned)
-        call_id = check_calls(world, toolkeeper, files)
-        with console_link(world, toolkeeper) as link:
-            check_console(link, call_id)
+        with chdir(world.folder):
+            call_id = check_calls(world, toolkeeper, files)
+            with console_link(world, toolkeeper) as link:
+                check_console(link, call_id)
 
 
 if __name__ == "__main__":
