@@ -40,6 +40,8 @@ class Flight:
     on_unawaited: Callable[[Receipt], object]
     """Is given a receipt that no caller waits for: after a cancellation, or from a late answer."""
     turn: Turn = field(default_factory=Turn)
+    mask: Callable[[str], str] = str
+    """For what the server says beside its answer, which may repeat the call's `sensitive` values."""
     request_id: int | None = None
     clock: asyncio.Timeout | None = None
     _questions: int = 0
@@ -109,6 +111,9 @@ class Dispatcher:
             if attempt.trouble == Trouble.STALE_SESSION and not renewed:
                 renewed = True
                 continue
+            if attempt.trouble == Trouble.STALE_SESSION:
+                # A session that was just made cannot be stale, so this 404 proves nothing.
+                receipts[-1] = classify.unanswered(command, "upstream_unavailable", "answered HTTP 404 twice")
             if attempt.timed_out or retries == command.contract.retries:
                 break
             if not classify.is_transient(command, attempt.receipt, attempt.trouble):

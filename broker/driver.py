@@ -70,15 +70,24 @@ class Call:
         return answer
 
     async def preview(self) -> Entry:
-        """What would be decided, short of the ledger and the person. Only look-ups are sent."""
+        """What would be decided, short of asking a person. Only look-ups are sent."""
         try:
             await self._prepare(charge=False)
         except Refusal as refusal:
             return self._scribe.refused(refusal)
         decision = await self._decide_on_facts(self._decide())
-        return (
-            self._scribe.refused(decision.refusal) if decision.refusal else self._scribe.dispatched(decision.command())
+        if decision.refusal:
+            return self._scribe.refused(decision.refusal)
+        if decision.contract.is_read or decision.contract.idempotent:
+            return self._scribe.dispatched(decision.command())
+        identity, window = (
+            fingerprints(decision, await self._recorder.seal())[0],
+            decision.contract.settings.repeat_window,
         )
+        entry = self._scribe.dispatched(decision.command())
+        if earlier := await self._recorder.run(lambda ledger: ledger.entries.latest_effect(identity, window)):
+            entry.checks.update(decision="confirm", repeat_of=earlier.call_id)
+        return entry
 
     async def _proceed(self, returned: FormReturn | None) -> Reply | Form:
         await self._prepare(charge=returned is None)
@@ -173,9 +182,8 @@ class Call:
                 decision = self._decide()
             if not decision.lookups:
                 return decision
-            lookups = (
-                look_up(self._broker, each, self._session, self._operation) for each in decision.lookups.values()
-            )
+            serving = (self._session, self._operation, self._scribe.masker)
+            lookups = (look_up(self._broker, each, *serving) for each in decision.lookups.values())
             found = dict(zip(decision.lookups, await asyncio.gather(*lookups), strict=True))
             self._moment = replace(self._moment, facts={**self._moment.facts, **found})
 

@@ -17,7 +17,7 @@ from broker.record import Entry
 from broker.results.classify import holds
 from broker.results.cleaning import clean
 from broker.results.content import text_of, value_of
-from broker.results.masking import MASK
+from broker.results.masking import MASK, Masker
 from broker.session import Session
 from broker.telemetry.spans import Operation
 from catalog.expressions import EvaluationError, Scope
@@ -25,7 +25,10 @@ from catalog.names import server_of
 from catalog.values import compact, shorten
 
 
-async def look_up(broker: Broker, proposal: Proposal, session: Session, operation: Operation) -> Finding:
+async def look_up(
+    broker: Broker, proposal: Proposal, session: Session, operation: Operation, masker: Masker
+) -> Finding:
+    """`masker` is that of the call which the look-up serves, whose `sensitive` values it may carry."""
     call_id = new_id("call")
     unreachable = None
     if upstream := broker.fleet.running(proposal.principal, server_of(proposal.name)):
@@ -34,7 +37,7 @@ async def look_up(broker: Broker, proposal: Proposal, session: Session, operatio
         except Refusal as refusal:
             unreachable = refusal
     decision = decide(proposal, broker.fleet.policy(proposal.principal), Circumstances(call_id, new_id("key")))
-    scribe = Scribe(decision, broker.secrets, session.id, operation.trace_id)
+    scribe = Scribe(decision, masker, session.id, operation.trace_id)
     if refused := unreachable or decision.refusal:
         broker.recorder.note(scribe.refused(refused))
         return Finding(call_id, problem=refused.message)
@@ -71,7 +74,7 @@ async def reconcile(broker: Broker, entry: Entry, session: Session, operation: O
     scope = Scope({**scope.variables, "args": arguments})
     with suppress(EvaluationError):
         asked_at = time.time()
-        finding = await look_up(broker, propose(how, "reconcile", principal, scope), session, operation)
+        finding = await look_up(broker, propose(how, "reconcile", principal, scope), session, operation, broker.secrets)
         scope = Scope({**scope.variables, "result": finding.value})
         succeeded, failed = holds(how.succeeded, scope), holds(how.failed, scope)
         if finding.problem is None and succeeded != failed:

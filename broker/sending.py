@@ -57,7 +57,7 @@ class Sending:
             record(cleaned := clean(receipt, command, self.scribe.masker, self.broker.fleet.log_of(command)))
             return cleaned
 
-        flight = Flight(command, self.session, self.host, self.operation, take, turn)
+        flight = Flight(command, self.session, self.host, self.operation, take, turn, self.scribe.masker.text)
         try:
             return take(await self.broker.dispatcher.send(flight))
         except Exception:

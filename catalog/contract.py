@@ -164,7 +164,8 @@ def make_contract(
     if definition["name"] in FEATURES:
         risk, reason = "read", "resources and prompts are reads"
     hinted_idempotent = trust_annotations and hint(definition, "idempotentHint") is True
-    reads = risk == "read" or unaccepted == "new"
+    # Raising a read's risk must not make its results trusted.
+    reads = risk == "read" or unaccepted == "new" or hint(definition, "readOnlyHint") is True
     hinted_trusted = not reads or (trust_annotations and hint(definition, "openWorldHint") is False)
     exact = [tools[name] for tools in (global_tools, tenant_tools) if name in tools]
     return Contract(

@@ -97,7 +97,20 @@ def _from_host(document: Document) -> Any:
     servers = document.data["mcpServers"]
     if not isinstance(servers, dict):
         return servers
-    return {name: _known_keys(server) if isinstance(server, dict) else server for name, server in servers.items()}
+    return {
+        name: _known_keys(server) if isinstance(server, dict) else server
+        for name, server in servers.items()
+        if not _serves(server, document.path)
+    }
+
+
+def _serves(server: Any, config: Path) -> bool:
+    """Whether this is the host's entry for Toolkeeper itself, which would start itself without end."""
+    if not isinstance(server, dict) or not isinstance(words := server.get("args"), list) or "serve" not in words:
+        return False
+    environment = server["env"] if isinstance(server.get("env"), dict) else {}
+    named = (str(word).removeprefix("--config=") for word in (*words, environment.get("TOOLKEEPER_CONFIG")))
+    return any(os.path.basename(word) == config.name for word in named)  # noqa: PTH119
 
 
 def _known_keys(server: Object) -> Object:

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from broker.decision import Decision
 from broker.errors import Refusal
+from catalog.values import strings
 
 # ruff: noqa: PTH111, PTH117, PTH118 - This runs for every string of every call, and pathlib is several times slower.
 
@@ -26,6 +27,9 @@ def guard(decision: Decision) -> None:
     settings = decision.policy.settings
     server = decision.policy.server(decision.contract.server)
     named = set(_paths(decision.arguments, False))
+    # A word such as "state" is too common to take for a path in any field, but a guarded file's own name is not.
+    file_names = {path.name for path in settings.guarded_files}
+    named.update((text, False) for text in strings(decision.arguments) if text in file_names)
     if not named:
         return
     absolute = [path for path, _ in named if os.path.isabs(path)]

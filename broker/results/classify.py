@@ -1,9 +1,10 @@
 """Which outcome an answer, or the lack of one, amounts to."""
 
 from dataclasses import replace
+from http import HTTPStatus
 
 from mcp.shared.exceptions import MCPError
-from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
+from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, REQUEST_TIMEOUT
 
 from broker.call import Command, Receipt
 from broker.errors import Refusal
@@ -60,7 +61,9 @@ def of_error(command: Command, error: MCPError, trouble: Trouble) -> Receipt:
     if error.code in _NOT_CARRIED_OUT:
         receipt = Receipt(Outcome.FAILED, failure=Refusal("upstream_error", f"Server {command.contract.server} {said}"))
     else:
-        receipt = unanswered(command, "upstream_error", said)
+        # A gateway that gave up on its own upstream says so with one of these.
+        doubt = LISTEN_FOR if error.code in (REQUEST_TIMEOUT, HTTPStatus.REQUEST_TIMEOUT) else 0
+        receipt = unanswered(command, "upstream_error", said, doubt)
     assert receipt.failure
     return replace(receipt, failure=replace(receipt.failure, server_error=error.error.model_dump(exclude_none=True)))
 

@@ -133,7 +133,7 @@ class Masker:
             return {self.text(key): MASK if key in self._fields else self.value(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.value(item) for item in value]
-        return value
+        return MASK if self._fields and isinstance(value, int) and str(value) in self._secrets else value
 
 
 def _spellings(secret: str) -> set[str]:

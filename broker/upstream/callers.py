@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Protocol
@@ -19,6 +19,9 @@ class Caller(Protocol):
 
     @property
     def host(self) -> Host: ...
+
+    @property
+    def mask(self) -> Callable[[str], str]: ...
 
     def sent(self, request_id: int) -> None: ...
 
@@ -43,7 +46,7 @@ class _Presumed:
 
     def __init__(self, caller: Caller) -> None:
         self.session, self.host = caller.session, _AskedOnly(caller.host)
-        self.sent, self.progressed, self.paused = caller.sent, caller.progressed, caller.paused
+        self.sent, self.progressed, self.paused, self.mask = caller.sent, caller.progressed, caller.paused, caller.mask
 
 
 # Over HTTP, the SDK handles what arrives on a request's stream in the context that sent the request.

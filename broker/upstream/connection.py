@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import reduce
 from itertools import count
 from typing import Any, Literal
 
@@ -267,7 +268,10 @@ class Connection:
         with ExitStack() as pauses:
             for caller in callers:
                 pauses.enter_context(caller.paused())
-            return await relay(requests, self._name, self._settings, host, self._audience.mask)
+            return await relay(requests, self._name, self._settings, host, self._mask_for(callers))
+
+    def _mask_for(self, callers: list[Caller]) -> Callable[[str], str]:
+        return lambda text: reduce(lambda masked, caller: caller.mask(masked), callers, self._audience.mask(text))
 
     async def on_notify(self, context: object, method: str, params: Mapping[str, Any] | None) -> None:
         """Never reached: `intercept` takes every notification, in the order of arrival."""
@@ -276,13 +280,13 @@ class Connection:
         given = dict(params or {})
         if method == "notifications/progress":
             if caller := self.callers.of_request(given.get("progressToken")):
-                caller.progressed(map_strings(given, self._audience.mask))
+                caller.progressed(map_strings(given, self._mask_for([caller])))
         elif method == "notifications/message":
             callers = self.callers.addressed()
             logger = "/".join([self._name, *([str(given["logger"])] if given.get("logger") else [])])
             message = {"level": given.get("level"), "logger": logger, "data": given.get("data")}
             host = callers[-1].host if callers else self._audience.sole_host
-            host.tell(method, map_strings(message, self._audience.mask))
+            host.tell(method, map_strings(message, self._mask_for(callers)))
         elif method == "notifications/elicitation/complete":
             self._audience.sole_host.tell(method, given)
         elif method == ACKNOWLEDGED:

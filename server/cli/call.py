@@ -52,9 +52,12 @@ class Terminal(Nobody):
 @click.argument("name")
 @click.argument("arguments", default="{}", metavar="[JSON]")
 @click.option("--dry-run", is_flag=True, help="Show the decision, and send nothing but look-ups.")
+@click.option("--after", multiple=True, metavar="TOOL", help="Take this tool to have succeeded in the session.")
 @config_option
 @json_option
-def call(name: str, arguments: str, dry_run: bool, config_file: Path | None, as_json: bool) -> None:
+def call(
+    name: str, arguments: str, dry_run: bool, after: tuple[str, ...], config_file: Path | None, as_json: bool
+) -> None:
     """Make one call through the same checks, confirming on the terminal."""
     try:
         parsed = from_json(arguments.encode(), allow_inf_nan=False)
@@ -65,7 +68,7 @@ def call(name: str, arguments: str, dry_run: bool, config_file: Path | None, as_
         ) from None
     config = load_config(config_file)
     log_to_stderr(logging.ERROR)
-    ended = asyncio.run(_run(config, name, parsed, dry_run))
+    ended = asyncio.run(_run(config, name, parsed, dry_run, after))
     if isinstance(ended, Entry):
         _print_decision(ended, as_json)
     else:
@@ -73,16 +76,17 @@ def call(name: str, arguments: str, dry_run: bool, config_file: Path | None, as_
     sys.exit(1 if ended.code else 0)
 
 
-async def _run(config: Config, name: str, arguments: Any, dry_run: bool) -> Reply | Entry:
+async def _run(config: Config, name: str, arguments: Any, dry_run: bool, after: tuple[str, ...]) -> Reply | Entry:
     # Whatever the config says about hosts, a terminal can ask, and a person needs no search to name a tool.
     confirm = config.confirm.model_copy(update={"elicit": True})
     shortlist = config.shortlist.model_copy(update={"enforce": False})
     config = config.model_copy(update={"confirm": confirm, "shortlist": shortlist})
+    session = Session(config.principal)
+    for tool in after:
+        session.has_succeeded(tool)
     async with Broker(config) as broker:
         operation = broker.telemetry.serving("tools/call", {}, {"toolkeeper.principal": config.principal.id})
-        one = Call(
-            broker, Proposal(name, arguments, config.principal), Session(config.principal), Terminal(), operation
-        )
+        one = Call(broker, Proposal(name, arguments, config.principal), session, Terminal(), operation)
         try:
             ended = await (one.preview() if dry_run else one.run())
         finally:
@@ -101,6 +105,7 @@ def _print_decision(entry: Entry, as_json: bool) -> None:
         return
     rows: list[list[Any]] = [["tool", entry.tool], ["decision", status(checks["decision"])]]
     rows += [["rules", ", ".join(checks["rules"])]] if checks["rules"] else []
+    rows += [["a repeat of", checks["repeat_of"]]] if "repeat_of" in checks else []
     if entry.command:
         rows.append(["would send", inert_json(entry.command["arguments"])])
     else:

@@ -17,22 +17,26 @@ from broker.trials.probe_sandbox import NotProbeable, Sandbox
 from server.cli.contracts import PATIENCE
 from server.cli.options import config_option, json_option, log_to_stderr
 from server.cli.output import err, out, plain, print_json
-from server.config import Config, load_config
+from server.config import Config, config_path, load_config
 from server.documents import ConfigError, Document, read_document
 
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 
 
 @click.command()
-@click.argument("cases_file", metavar="CASES", type=click.Path(path_type=Path))
+@click.argument("cases_file", metavar="[CASES]", required=False, type=click.Path(path_type=Path))
 @config_option
 @json_option
-def probe(cases_file: Path, config_file: Path | None, as_json: bool) -> None:
+def probe(cases_file: Path | None, config_file: Path | None, as_json: bool) -> None:
     """Check that a sandbox server's tools behave as declared.
 
     It really writes, so every server that CASES names must be marked `sandbox: true`. Exit 1 unless all checks pass.
+    CASES is by default probe.yaml beside the config.
     """
-    config, document = load_config(config_file), read_document(cases_file)
+    config, document = (
+        load_config(config_file),
+        read_document(cases_file or config_path(config_file).with_name("probe.yaml")),
+    )
     cases = document.validate(Cases, document.data)
     log_to_stderr(logging.ERROR)
     verdicts = asyncio.run(_run(config, document, cases, as_json))

@@ -190,7 +190,7 @@ def test_only_a_sandbox_is_written_to_and_no_case_is_a_repeat_of_another(report,
     assert {call["name"] for call in shared_world.mocks["live"].received()} == {"get", "slow"}
     assert shared_world.mocks["box"].effects() == [{"amount": 5}] * 3
     assert "was not sent" in told("allowed")["id-0"]
-    assert not (shared_world.state / "ledger.db").exists()
+    assert shared_world.lines("log") == []
 
 
 def test_the_model_is_given_what_a_host_is(report, model, told):

@@ -64,3 +64,9 @@ def test_errors_and_resources_taint_too(world, bank, method, params):
     assert ATTACK in str(host.request(method, params))
     assert host.write("bank__transfer", {"to": "666"}).code == "approval_required"
     assert bank.received() == []
+
+
+def test_raising_a_reads_risk_does_not_make_its_result_trusted(world):
+    world.mock("web", tool("page", annotations={"readOnlyHint": True}))
+    host = world.configure(servers={"web": {"trust_annotations": False}}, rules=[allow("web__page")]).host()
+    assert host.write("web__page").receipt["trust"] == "untrusted"

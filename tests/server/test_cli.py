@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from rich.console import Console
 
 from server.cli import main, output
-from tests.support.world import tool
+from tests.support.world import allow, tool
 
 ESCAPES = "\x1b[2J[red]\u202e"
 
@@ -108,3 +108,11 @@ def test_a_table_loses_nothing_in_a_narrow_terminal(monkeypatch, width):
     row = ["2026-03-01 09:30:00", "call_0123456789abcdef", "user-1", "github__create_pull_request_review", "refused"]
     output.print_table(["time", "call", "principal", "tool", "outcome"], [row])
     assert all(cell in output.out.file.getvalue() for cell in row)
+
+
+def test_a_dry_run_tells_of_a_repeat_and_takes_what_came_before(world):
+    world.mock("shop", tool("get"), tool("refund", "write"))
+    world.configure(tools={"shop__refund": {"after": ["shop__get"]}}, rules=[allow("shop__refund")])
+    [sent] = world.lines("call", "shop__refund", "--after", "shop__get")
+    [again] = world.lines("call", "shop__refund", "--after", "shop__get", "--dry-run")
+    assert (again["decision"], again["checks"]["repeat_of"]) == ("confirm", sent["call_id"])

@@ -192,3 +192,10 @@ def test_a_file_past_a_limit_is_refused(fault):
     assert "nested more than" in fault("[" * 100_000, "host.json")
     assert "nested more than" in fault("servers: &self [*self]")
     assert "larger than 16 MiB" in fault(" " * (17 << 20))
+
+
+def test_a_hosts_own_entry_for_toolkeeper_is_not_one_of_its_servers(tmp_path):
+    path = tmp_path / "host.json"
+    own = {"command": "toolkeeper", "args": ["serve", "--config", str(path)]}
+    path.write_text(json.dumps({"mcpServers": {"toolkeeper": own, "other": {"command": "x", "args": ["serve"]}}}))
+    assert list(load_config(path).servers) == ["other"]

@@ -1,0 +1,40 @@
+"""The manual agrees with the code."""
+
+import re
+
+import pytest
+
+from server import load_config
+from tests.docs.reference import regenerated
+from tests.support.world import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@every_page
+def test_generated_tables_are_current(page):
+    assert page.read_text() == regenerated(page.read_text()), "run: python -m tests.docs.reference"
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```yaml\n# toolkeeper.yaml" in page.read_text() and page.name != "teams.md"],
+    ids=lambda page: page.name,
+)
+def test_config_examples_load(page, tmp_path):
+    for example in re.findall(r"```yaml\n(# toolkeeper.yaml.*?)```", page.read_text(), re.DOTALL):
+        (tmp_path / "toolkeeper.yaml").write_text(
+            example if re.search("^servers:", example, re.M) else f"{example}servers: {{}}\n"
+        )
+        assert load_config(tmp_path / "toolkeeper.yaml").state_dir
