@@ -32,8 +32,7 @@ class Policy:
 
     def rules(self, contract: Contract) -> tuple[Rule, ...]:
         if contract.name not in self._rules:
-            tenant = self.settings.tenant(self.view.principal.tenant)
-            self._rules[contract.name] = covering([*self.settings.rules, *(tenant.rules if tenant else ())], contract)
+            self._rules[contract.name] = covering(self.settings.rules_of(self.view.principal.tenant), contract)
         return self._rules[contract.name]
 
 

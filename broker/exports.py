@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from broker.files import write_atomically
 from catalog.pins import Pinned
 
 
@@ -28,3 +30,8 @@ def export_text(servers: Mapping[str, Pinned]) -> str:
     exported = {"format": 1, "servers": {name: pinned.model_dump() for name, pinned in servers.items()}}
     # Escaped to ASCII, an invisible character shows in a review.
     return json.dumps(exported, indent=2, sort_keys=True) + "\n"
+
+
+def write_export(path: Path, servers: Mapping[str, Pinned]) -> None:
+    """A link stays a link. The file is for a team to read, unlike those in `state_dir`."""
+    write_atomically(path.resolve(), export_text(servers).encode(), 0o644)

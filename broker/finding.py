@@ -48,7 +48,7 @@ def offer(contract: Contract) -> Object:
 def not_yet(view: View, shortlist: Shortlist) -> list[Object]:
     """The best of the tools that are not yet due, and what must come first, as far as the caller may know."""
     return [
-        {"name": name, "after": [each if view.sees(each) else "a tool that you cannot use" for each in first]}
+        {"name": name, "after": [view.mention(each) for each in first]}
         for name, first in list(shortlist.not_yet.items())[: max(len(shortlist.offered), 8)]
     ]
 

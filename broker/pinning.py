@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from broker.exports import export_text
-from broker.files import write_atomically
+from broker.exports import write_export
 from broker.recorder import Recorder
 from catalog.listing import Listing
 from catalog.pins import Difference, Pinned, accepting, compare
@@ -40,6 +39,6 @@ class Pinning:
         else:
             team = settings.team_pins
             accepted = {upstream.name: accepting(team.get(upstream.name, _NOTHING), Pinned.of(live), tools)}
-            write_atomically(settings.contracts.pins.resolve(), export_text(team | accepted).encode(), 0o644)
+            write_export(settings.contracts.pins, team | accepted)
             team |= accepted
         await upstream.review()

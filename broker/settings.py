@@ -137,6 +137,10 @@ class Settings(Section):
         tenant = self.tenant(tenant_name)
         return self.servers | tenant.servers if tenant and tenant.servers else self.servers
 
+    def rules_of(self, tenant_name: str | None) -> tuple[Rule, ...]:
+        tenant = self.tenant(tenant_name)
+        return self.rules + tenant.rules if tenant else self.rules
+
     def every_server(self) -> list[ServerSettings]:
         layers = [self.servers, *(tenant.servers for tenant in (self.tenants or {}).values())]
         return [server for layer in layers for server in layer.values()]

@@ -98,6 +98,10 @@ class View:
         contract = self.catalog.contract(name)
         return contract is not None and self.visibility(contract).visible
 
+    def mention(self, name: str) -> str:
+        """How a message may speak of a tool: a hidden one is not named."""
+        return name if self.sees(name) else "a tool that you cannot use"
+
     def may_reach(self, server: str) -> bool:
         """Whether the tenant could be allowed tools of a server whose listing is not known yet."""
         tenant, prefix = self.catalog.tenant, qualify(server, "")

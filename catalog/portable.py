@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from catalog.schema import facets, properties, resolve, usable_schema
+from catalog.schema import facets, modernise_bounds, properties, resolve, usable_schema
 from catalog.values import Object
 
 # References that fan out would otherwise grow without bound when they are written out.
@@ -85,7 +85,4 @@ def _mend_keywords(plain: Object) -> None:
     for keyword, kind in (("examples", list), ("deprecated", bool)):
         if keyword in plain and not isinstance(plain[keyword], kind):
             del plain[keyword]
-    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        # Draft 4 has a flag here, and later drafts the number.
-        if isinstance(plain.get(exclusive), bool) and plain.pop(exclusive) and bound in plain:
-            plain[exclusive] = plain.pop(bound)
+    modernise_bounds(plain)

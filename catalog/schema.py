@@ -83,7 +83,8 @@ def _mended(schema: Object, error: ValueError) -> tuple[Object, list[str]]:
         if node.get("required") == []:
             del node["required"]  # It says nothing, but draft-04 forbids it.
         if "$schema" not in mended:
-            _modernise_bounds(node)
+            # Reading the whole schema as draft-04 for the sake of these would leave every newer keyword unenforced.
+            modernise_bounds(node)
     dialects = [] if "$schema" in mended else [mended | {"$schema": dialect} for dialect in _OLDER_DIALECTS]
     for candidate in (mended, *dialects):
         if _compiles(candidate):
@@ -110,8 +111,8 @@ def _drop_bad_patterns(node: Object) -> Iterator[str]:
             yield pattern
 
 
-def _modernise_bounds(node: Object) -> None:
-    """Reading the whole schema as draft-04 for the sake of these would leave every newer keyword unenforced."""
+def modernise_bounds(node: Object) -> None:
+    """Draft-04 has a flag in `exclusiveMinimum` and `exclusiveMaximum`, where later drafts have the number."""
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
             node[exclusive] = node.pop(bound)

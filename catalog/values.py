@@ -54,3 +54,10 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[:length]}… [{len(text) - length:,} more characters]"
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """What lies under these keys in nested objects, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -21,6 +21,11 @@ def _rank(version: str) -> tuple[int, ...]:
     return order(version) or ()
 
 
+def is_later(version: str | None, than: str | None) -> bool:
+    """Having no version comes before having any."""
+    return _rank(version or "") > _rank(than or "")
+
+
 def _as_typed(value: Any) -> Any:
     return str(value) if isinstance(value, float) else value
 

@@ -163,14 +163,18 @@ def strict_json(text: str) -> str:
     return _STRING_OR_LAST_COMMA.sub(lambda found: " " if found[0] == "," else found[0], blank_comments(text))
 
 
+def json_problem(error: json.JSONDecodeError) -> str:
+    advice = "; write a backslash as \\\\" if "escape" in error.msg else ""
+    return error.msg.removesuffix(" at") + advice
+
+
 def _json_as_yaml(path: Path, text: str) -> str:
     """JSON's own parser judges the syntax: YAML's would take `C:\\apps` for a bell, and “this” for a word."""
     text = strict_json(text)
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
-        advice = "; write a backslash as \\\\" if "escape" in error.msg else ""
-        problem = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}{advice}"
+        problem = f"not valid JSON at column {error.colno}: {json_problem(error)}"
         raise ConfigError(f"{path}:{error.lineno}: {problem}") from None
     return _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\t", " "))
 

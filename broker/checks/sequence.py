@@ -8,7 +8,7 @@ from catalog.names import matches
 def after(decision: Decision) -> None:
     view = decision.policy.view
     if missing := decision.contract.not_yet_after(decision.circumstances.succeeded):
-        first = " and ".join(name if view.sees(name) else "a tool that you cannot use" for name in missing)
+        first = " and ".join(map(view.mention, missing))
         raise Refusal("precondition_failed", f"{decision.tool} can be called only after {first} has succeeded.")
 
 

@@ -38,9 +38,8 @@ def _unlisted(policy: Policy) -> list[str]:
 
 
 def unmatched_rule(policy: Policy) -> Iterator[Finding]:
-    tenant = policy.settings.tenant(policy.view.principal.tenant)
     names, unlisted = [name for name, _ in policy.view.reasons()], _unlisted(policy)
-    for rule in (*policy.settings.rules, *(tenant.rules if tenant else ())):
+    for rule in policy.settings.rules_of(policy.view.principal.tenant):
         for glob in rule.tools:
             may_yet_match = any(matches(server, [server_of(glob)]) for server in unlisted)
             if not may_yet_match and not any(matches(name, [glob]) for name in names):

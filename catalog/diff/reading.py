@@ -7,7 +7,7 @@ from typing import Any, Self
 import jsonschema_rs
 
 from catalog.arguments import ArgumentSchema
-from catalog.schema import children, compile_schema, facets, resolve, usable_schema
+from catalog.schema import children, compile_schema, facets, modernise_bounds, resolve, usable_schema
 from catalog.values import Object, canonical
 
 Form = tuple[Object, ...]
@@ -138,9 +138,7 @@ class Reading:
         if "$ref" in rules and (target := resolve(self.schema, rules["$ref"])) is not None:
             rules["allOf"] = [target, *rules.get("allOf", ())]
             del rules["$ref"]
-        for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-            if isinstance(rules.get(exclusive), bool) and rules.pop(exclusive) and bound in rules:
-                rules[exclusive] = rules.pop(bound)
+        modernise_bounds(rules)
         return _as_sets(rules)
 
     def forms(self, nodes: Iterable[Any]) -> list[Form]:

@@ -10,8 +10,7 @@ from pathlib import Path
 import click
 
 from broker.core import Broker
-from broker.exports import export_text
-from broker.files import write_atomically
+from broker.exports import export_text, write_export
 from broker.upstream.supervisor import Upstream
 from catalog.names import matches, qualify
 from catalog.pins import Difference, Pinned, compare
@@ -134,7 +133,7 @@ def export(pinned: bool, output: Path | None, config_file: Path | None, as_json:
         click.echo(export_text(servers), nl=False)
         return
     try:
-        write_atomically(output.resolve(), export_text(servers).encode(), 0o644)
+        write_export(output, servers)
     except OSError as error:
         raise ConfigError(f"{output}: {error.strerror}") from None
 

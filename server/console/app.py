@@ -1,7 +1,6 @@
 """The console's routes. Mount `Console.app` under any path, inside a `Guard`."""
 
 import asyncio
-import hmac
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -18,7 +17,7 @@ from broker.errors import LedgerUnavailable, NotDecidable
 from broker.recorder import Recorder
 from catalog.principal import Principal
 from server.console import calls, contracts, tools, waiting
-from server.console.guard import SignIn, form_of
+from server.console.guard import NO_LEDGER, SignIn, form_of
 from server.console.visit import Visit
 
 Page = Callable[[Visit], Awaitable[Response]]
@@ -67,7 +66,7 @@ class Console:
                 return self._sign_in.challenge(request)
             form = await form_of(request) if method == "POST" else {}
             visit = Visit(request, viewer, form, self._broker, self._recorder)
-            if method == "POST" and not hmac.compare_digest(form.get("csrf", "").encode(), viewer.csrf_token.encode()):
+            if method == "POST" and not viewer.has_sent(form):
                 return visit.problem("This form is out of date, so nothing was changed.", 403)
             try:
                 return await page(visit)
@@ -76,7 +75,7 @@ class Console:
             except NotDecidable as error:
                 return visit.problem(str(error), 409)
             except LedgerUnavailable as error:
-                return visit.problem(str(error) if viewer.operator else "The ledger cannot be used just now.", 503)
+                return visit.problem(str(error) if viewer.operator else NO_LEDGER, 503)
 
         return Route(path, endpoint, methods=[method])
 

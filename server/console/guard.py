@@ -1,5 +1,6 @@
 """What holds for every request, whoever signs the viewer in."""
 
+import hmac
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Protocol
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from catalog.principal import Principal
 
 LARGEST_FORM = 4096
+NO_LEDGER = "The ledger cannot be used just now."
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -32,6 +34,10 @@ class Viewer:
     operator: bool = False
     """Runs this broker, and so may see hidden tools, server logs and what is wrong with the config."""
     can_sign_out: bool = False
+
+    def has_sent(self, form: dict[str, str]) -> bool:
+        """Whether the form comes from a page that this viewer was shown."""
+        return hmac.compare_digest(form.get("csrf", "").encode(), self.csrf_token.encode())
 
 
 class SignIn(Protocol):

@@ -3,8 +3,6 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import uvicorn
 from starlette.requests import Request
@@ -17,6 +15,7 @@ from server.console.guard import Guard, Viewer, form_of
 from server.console.hosting import LOOPBACK, LocalConsole
 from server.console.passes import SESSION_LASTS
 from server.console.rendering import render
+from server.web import WebServer
 
 COOKIE = "toolkeeper_console"
 
@@ -52,12 +51,6 @@ class LocalSignIn:
         return response
 
 
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # They are the broker's.
-
-
 async def serve_locally(local: LocalConsole, listener: socket.socket) -> None:
     """Serves until cancelled."""
     sign_in = LocalSignIn(local, await local.broker.recorder.seal())
@@ -80,7 +73,7 @@ async def serve_locally(local: LocalConsole, listener: socket.socket) -> None:
         server_header=False,
         timeout_graceful_shutdown=1,
     )
-    server = _Server(config)
+    server = WebServer(config)
     serving = asyncio.ensure_future(server.serve([listener]))
     try:
         await asyncio.shield(serving)

@@ -1,6 +1,5 @@
 """The console of a team, behind the issuer's sign-in. Any replica can serve any request of it."""
 
-import hmac
 import json
 import logging
 import secrets
@@ -19,7 +18,7 @@ from broker.errors import LedgerUnavailable
 from broker.team import Team
 from catalog.principal import Principal
 from server.console.app import Console
-from server.console.guard import Guard, Viewer, form_of
+from server.console.guard import NO_LEDGER, Guard, Viewer, form_of
 from server.console.rendering import render
 from server.identity.issuer import Issuer
 from server.identity.oidc import Attempt, CodeFlow, IssuerUnavailable, NotSignedIn
@@ -29,7 +28,6 @@ log = logging.getLogger(__name__)
 
 HOME = f"{CONSOLE_PATH}/"
 ATTEMPT_LASTS = 600
-_NO_LEDGER = "The ledger cannot be used just now."
 
 
 class _Cookie:
@@ -97,7 +95,7 @@ class TeamSignIn:
         return Viewer(Principal.model_validate(who), csrf_token, can_sign_out=True)
 
     def challenge(self, request: Request) -> Response:
-        return _entrance(_NO_LEDGER, 503) if hasattr(request.state, "no_ledger") else _entrance(None, 401)
+        return _entrance(NO_LEDGER, 503) if hasattr(request.state, "no_ledger") else _entrance(None, 401)
 
     async def begin(self, request: Request) -> Response:
         attempt = Attempt()
@@ -119,7 +117,7 @@ class TeamSignIn:
     async def sign_out(self, request: Request) -> Response:
         if (viewer := await self.viewer(request)) is None:
             return self.challenge(request)
-        if not hmac.compare_digest((await form_of(request)).get("csrf", "").encode(), viewer.csrf_token.encode()):
+        if not viewer.has_sent(await form_of(request)):
             return _entrance("This form is out of date, so you were not signed out.", 403)
         await self._team.leave(f"{await self._session.read(request)}/ended", True, self._lasts)
         response = RedirectResponse(HOME, 303)
@@ -141,7 +139,7 @@ def _route(method: str, path: str, step: Callable[[Request], Awaitable[Response]
             log.warning("Signing in to the console failed at the issuer: %s.", error)
             return _entrance("Signing in does not work just now. Toolkeeper's log says why.", 502)
         except LedgerUnavailable:
-            return _entrance(_NO_LEDGER, 503)
+            return _entrance(NO_LEDGER, 503)
 
     return Route(path, endpoint, methods=[method])
 

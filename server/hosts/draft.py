@@ -13,7 +13,7 @@ from broker.inert import inert
 from catalog.values import Object
 from server.config import load_config
 from server.documents import ConfigError, read_text
-from server.hosts.files import table
+from server.hosts.files import newline_of, table
 
 SCHEMA_FILE = "toolkeeper.schema.json"
 _SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
@@ -32,7 +32,7 @@ class Draft:
         if path.exists():
             load_config(path)
         text = content.decode() if content else read_text(path) if path.exists() else _NEW
-        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._newline = newline_of(text)
         text = text.replace("\r\n", "\n")
         self._yaml = YAML()
         self._yaml.preserve_quotes, self._yaml.width = True, 10_000

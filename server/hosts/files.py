@@ -11,18 +11,12 @@ from typing import Any, NamedTuple, Self
 
 import tomlkit
 
-from catalog.values import Object
-from server.documents import STRING_OR_COMMENT, ConfigError, blank_comments, read_text, strict_json
+from catalog.values import Object, dig
+from server.documents import STRING_OR_COMMENT, ConfigError, blank_comments, json_problem, read_text, strict_json
 
 Keys = tuple[str, ...]
 
 _PUNCTUATION = re.compile(r"[\s,:]*")
-
-
-def dig(data: Any, *keys: str) -> Any:
-    for key in keys:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
 
 
 def table(data: Any, *keys: str) -> Object:
@@ -64,8 +58,7 @@ class HostFile:
         try:
             data = tomllib.loads(self.text) if self.is_toml else json.loads(strict_json(self.text).rstrip() or "{}")
         except json.JSONDecodeError as error:
-            hint = "; write a backslash as \\\\" if "escape" in error.msg else ""
-            raise ConfigError(f"{self.path}:{error.lineno}: {error.msg.removesuffix(' at')}{hint}") from None
+            raise ConfigError(f"{self.path}:{error.lineno}: {json_problem(error)}") from None
         except (ValueError, RecursionError) as error:
             line = re.search(r"at line (\d+)", str(error))
             raise ConfigError(f"{self.path}:{line[1] if line else len(self.text.splitlines())}: {error}") from None
@@ -85,9 +78,9 @@ class HostFile:
 
     def with_value(self, keys: Keys, value: Any) -> Self:
         if self.is_toml:
-            added = f"\n{tomlkit.dumps(_nested(keys, value))}".replace("\n", _newline(self.text))
+            added = f"\n{tomlkit.dumps(_nested(keys, value))}".replace("\n", newline_of(self.text))
             text = self.without(keys).text
-            return replace(self, text=text + ("" if text.endswith("\n") else _newline(text)) + added)
+            return replace(self, text=text + ("" if text.endswith("\n") else newline_of(text)) + added)
         if not isinstance(dig(self.data, *keys[:-1]), dict):
             return self.with_value(keys[:-1], {keys[-1]: value})
         return replace(self, text=_json_with(self.text if strict_json(self.text).strip() else "{}", keys, value))
@@ -97,7 +90,11 @@ def _nested(keys: Keys, value: Any) -> Any:
     return {keys[0]: _nested(keys[1:], value)} if keys else value
 
 
-def _newline(text: str) -> str:
+def content_of(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
+def newline_of(text: str) -> str:
     return "\r\n" if "\r\n" in text else "\n"
 
 
@@ -139,7 +136,7 @@ def _json_without(text: str, keys: Keys) -> str:
     elif index:
         previous = bare.index(",", members[index - 1].end)
         text, start, end = text[:previous] + text[previous + 1 :], start - 1, end - 1
-    line = _newline(text) + _indent(text, start)
+    line = newline_of(text) + _indent(text, start)
     comments = "".join(found[1] + line for found in STRING_OR_COMMENT.finditer(text, start, end) if found[1])
     before, after = text[:start] + comments, text[end:]
     return (before.removesuffix(line) if re.match(r"[ \t]*\r?\n", after) else before) + after
@@ -149,7 +146,7 @@ def _json_with(text: str, keys: Keys, value: Any) -> str:
     strict = strict_json(text)
     opening, members = _members(strict, keys[:-1])
     step = found[1] if (found := re.search(r'^([ \t]+)"', strict, re.MULTILINE)) else "  "
-    outer = _newline(text) + _indent(text, opening)
+    outer = newline_of(text) + _indent(text, opening)
     # Half a surrogate pair was an escape in the file, and can be nothing else.
     written = json.dumps(value, indent=step, ensure_ascii=False).encode(errors="backslashreplace").decode()
     written = written.replace("\n", outer + step)

@@ -12,10 +12,11 @@ from pydantic import BaseModel, ValidationError
 
 from broker.files import write_atomically
 from broker.version import NAME
+from catalog.values import dig
 from server.config_schema import config_schema
 from server.documents import ConfigError
 from server.hosts.draft import SCHEMA_FILE
-from server.hosts.files import HostFile, Keys, dig, table, words
+from server.hosts.files import HostFile, Keys, content_of, table, words
 from server.hosts.known import HOSTS, Place
 from server.hosts.plan import Plan
 
@@ -61,10 +62,6 @@ def _digest(content: bytes | None) -> str:
     return hashlib.sha256(content or b"").hexdigest()
 
 
-def _content(path: Path) -> bytes | None:
-    return path.read_bytes() if path.exists() else None
-
-
 def _rewrite(path: Path, content: bytes, *, private: bool = False) -> None:
     """A link stays a link, and a file keeps its mode."""
     mode = path.stat().st_mode & 0o777 if path.exists() else 0o600
@@ -88,7 +85,7 @@ def carry_out(plan: Plan) -> list[Record]:
     for move in (move for move in plan.moves if move.moved):
         place = move.place
         for path, expected in ((place.path, move.before.content), (plan.config, config)):
-            if _content(path) != expected:
+            if content_of(path) != expected:
                 raise ConfigError(f"{path}: the file changed meanwhile; run init again")
         record = Record(
             folder=_folder() / f"{time.time_ns()}-{len(done):03}",
@@ -115,11 +112,11 @@ def carry_out(plan: Plan) -> list[Record]:
 
 
 def undo(record: Record) -> Undone:
-    now = _content(record.path)
+    now = content_of(record.path)
     exact = now is None or _digest(now) == record.file_digest
     _rewrite(record.path, record.backup.read_bytes() if exact else _put_back(record).content)
     latest = [each for each in records() if each.config.resolve() == record.config.resolve()][-1]
-    config_restored = latest == record and _digest(_content(record.config)) == record.config_digest
+    config_restored = latest == record and _digest(content_of(record.config)) == record.config_digest
     if config_restored and record.config_backup.exists():
         _rewrite(record.config, record.config_backup.read_bytes())
     elif config_restored:

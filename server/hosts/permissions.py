@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from catalog.names import qualify
-from catalog.values import Object
+from catalog.values import Object, dig
 from server.hosts import known
-from server.hosts.files import HostFile, dig, table, words
+from server.hosts.files import HostFile, table, words
 from server.hosts.known import Place
 
 
@@ -44,7 +44,7 @@ class Permissions:
         return rules
 
 
-class Settings:
+class HostSettings:
     """The files that have a say about a place. One that cannot be parsed stops the move: it may hold a denial."""
 
     def __init__(self, place: Place, data: Object) -> None:
@@ -75,7 +75,7 @@ class Settings:
         return found
 
 
-def _claude_code(settings: Settings, name: str, server: Object, found: Permissions) -> None:
+def _claude_code(settings: HostSettings, name: str, server: Object, found: Permissions) -> None:
     own = settings.place.project
     projects = table(settings.file(known.user_files()[known.CLAUDE_CODE][0]), "projects")
     projects = projects | table(settings.data, "projects")
@@ -104,7 +104,7 @@ def _claude_code(settings: Settings, name: str, server: Object, found: Permissio
                     found.add(effect, [glob[2] or "*"] if fnmatchcase(spelt, glob[1]) else [])
 
 
-def _cursor(settings: Settings, name: str, server: Object, found: Permissions) -> None:
+def _cursor(settings: HostSettings, name: str, server: Object, found: Permissions) -> None:
     user, project = Path.home() / ".cursor", settings.place.project
     listed = [("allow", each) for each in words(settings.file(user / "permissions.json"), "mcpAllowlist")]
     for path in [user / "cli-config.json", *([project / ".cursor/cli.json"] if project else [])]:
@@ -117,7 +117,7 @@ def _cursor(settings: Settings, name: str, server: Object, found: Permissions) -
             found.add(effect, [tool or "*"])
 
 
-def _codex(settings: Settings, name: str, server: Object, found: Permissions) -> None:
+def _codex(settings: HostSettings, name: str, server: Object, found: Permissions) -> None:
     modes = {tool: dig(each, "approval_mode") for tool, each in table(server, "tools").items()}
     for tool, mode in (modes | {"*": server.get("default_tools_approval_mode")}).items():
         if mode in ("approve", "prompt"):  # The other modes ask about writes, as Toolkeeper does.
@@ -126,7 +126,7 @@ def _codex(settings: Settings, name: str, server: Object, found: Permissions) ->
             found.add("confirm", [tool])
 
 
-def _gemini(settings: Settings, name: str, server: Object, found: Permissions) -> None:
+def _gemini(settings: HostSettings, name: str, server: Object, found: Permissions) -> None:
     user = known.user_files()[known.GEMINI][0].parent
     if dig(settings.file(user / "mcp-server-enablement.json"), name.lower(), "enabled") is False:
         raise Stays("it is disabled")
@@ -163,7 +163,7 @@ def _gemini(settings: Settings, name: str, server: Object, found: Permissions) -
                     raise Stays(f"a rule in {path} restricts it under conditions")
 
 
-def _zed(settings: Settings, name: str, server: Object, found: Permissions) -> None:
+def _zed(settings: HostSettings, name: str, server: Object, found: Permissions) -> None:
     for layer in settings.layers():
         for profile, chosen in table(layer, "agent", "profiles").items():
             tools = table(chosen, "context_servers", name, "tools")
@@ -178,7 +178,7 @@ def _zed(settings: Settings, name: str, server: Object, found: Permissions) -> N
                     found.add(effect, [key.removeprefix(prefix)])
 
 
-_READERS: dict[known.Host, Callable[[Settings, str, Object, Permissions], None]] = {
+_READERS: dict[known.Host, Callable[[HostSettings, str, Object, Permissions], None]] = {
     known.CLAUDE_CODE: _claude_code,
     known.CURSOR: _cursor,
     known.CODEX: _codex,

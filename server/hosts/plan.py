@@ -9,15 +9,15 @@ from pathlib import Path
 
 from broker.version import NAME
 from catalog.names import qualify
-from catalog.values import Object
+from catalog.values import Object, dig
 from server.config import config_path
 from server.documents import ConfigError
 from server.hosts import known
 from server.hosts.draft import Draft
 from server.hosts.entry import config_of, is_entry, new_entry, outside_variable, passing
-from server.hosts.files import HostFile, dig, number, table, words
+from server.hosts.files import HostFile, content_of, number, table, words
 from server.hosts.known import Place
-from server.hosts.permissions import Settings, Stays
+from server.hosts.permissions import HostSettings, Stays
 from server.hosts.proposals import proposed_rules
 from server.hosts.translation import Translation
 
@@ -55,7 +55,7 @@ class Plan:
 def make_plan(paths: list[Path], config: Path, earlier: list[Place]) -> Plan:
     """`earlier` are the places that already use this config."""
     draft = Draft(config)
-    plan = Plan(config, config.read_bytes() if config.exists() else None)
+    plan = Plan(config, content_of(config))
     found: list[tuple[Place, HostFile]] = []
     for path in paths:
         try:
@@ -107,7 +107,7 @@ def _fill(move: Move, draft: Draft, files: dict[Path, HostFile], *, confine: boo
     if (named := config_of(entry)) and not named.isprintable():
         raise ConfigError(f"{place.path}: the --config of its Toolkeeper entry is not a path")
     serves = config_path(Path(named) if named else None)
-    settings = Settings(place, move.before.data)
+    settings = HostSettings(place, move.before.data)
     for name, written in servers.items():
         try:
             if name in entries:
@@ -139,7 +139,7 @@ def _fill(move: Move, draft: Draft, files: dict[Path, HostFile], *, confine: boo
     move.notes += _notes(move)
 
 
-def _take(move: Move, draft: Draft, settings: Settings, name: str, entry: Object, *, confine: bool) -> Object:
+def _take(move: Move, draft: Draft, settings: HostSettings, name: str, entry: Object, *, confine: bool) -> Object:
     """Adds one server to the draft, and returns the entry with what that server needs of it."""
     place, written = move.place, dig(move.before.data, *move.place.keys, name)
     permissions = settings.permissions(name, written)

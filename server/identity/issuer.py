@@ -12,7 +12,7 @@ import httpx2
 import jwt
 
 from catalog.principal import Principal
-from catalog.values import Object
+from catalog.values import Object, dig
 from server.identity.settings import AuthSettings, Claims, trustworthy
 
 log = logging.getLogger(__name__)
@@ -143,12 +143,7 @@ def principal_of(claims: Object, names: Claims) -> Principal | None:
 
 
 def _claim(claims: Object, name: str) -> Any:
-    if name in claims:
-        return claims[name]
-    value: Any = claims
-    for step in name.split("."):
-        value = value.get(step) if isinstance(value, dict) else None
-    return value
+    return claims[name] if name in claims else dig(claims, *name.split("."))
 
 
 def _identifier(value: Any) -> str | None:

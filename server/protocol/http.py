@@ -3,8 +3,6 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import uvicorn
 from mcp.server.connection import Connection
@@ -27,19 +25,13 @@ from server.protocol.face import Face
 from server.protocol.gate import METADATA_PATH, PRINCIPAL, Gate
 from server.protocol.sessions import Sessions
 from server.protocol.stdio import on_termination
+from server.web import WebServer
 
 log = logging.getLogger(__name__)
 
 # Under the 30 s that orchestrators allow between SIGTERM and SIGKILL.
 DRAIN_LIMIT = 25.0
 HEALTH_WAIT = 2.0
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """On uvicorn's own way out, the SDK's event streams end at once, with the answers that they owe."""
-        yield
 
 
 class HttpFace:
@@ -106,7 +98,7 @@ class HttpFace:
             timeout_graceful_shutdown=2,
             timeout_keep_alive=75,
         )
-        server = _Server(config)
+        server = WebServer(config)
         async with self._sessions.run():
             serving = asyncio.create_task(server.serve([listener]))
             host, port = listener.getsockname()[:2]

@@ -4,14 +4,13 @@ import json
 import re
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, PositiveInt, StringConstraints, model_validator
+from pydantic import AfterValidator, PositiveInt, model_validator
 
 from catalog.principal import Principal
-from catalog.section import Section
+from catalog.section import Section, Words
 from catalog.values import Object, shorten
 
 Ending = Literal["call", "ask_user", "refuse", "no_call"]
-Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 def _compiles(pattern: str) -> str:

@@ -28,7 +28,5 @@ async def run_case(bench: Bench, case: Case, agent: Agent | None, indexing: Call
 
 def _masker(bench: Bench, attempt: Attempt) -> Masker:
     """A reply may repeat what the model put in a sensitive field."""
-    tenants = (bench.settings.tenants or {}).values()
-    layers = (bench.settings.tools, *(tenant.tools for tenant in tenants))
-    fields = {name for layer in layers for tool in layer.values() for name in tool.sensitive}
+    fields = {name for tool in bench.settings.every_tool() for name in tool.sensitive}
     return bench.secrets.for_call(fields, *(step.arguments for step in attempt.steps))

@@ -1,14 +1,12 @@
 """Differences that somebody has looked at, and answers for."""
 
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import RootModel, StringConstraints, model_validator
+from pydantic import RootModel, model_validator
 
 from broker.trials.replay.differences import Change, Difference, Kind
 from catalog.names import matches
-from catalog.section import Section
-
-Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+from catalog.section import Section, Words
 
 
 class Acknowledgement(Section):

@@ -19,7 +19,7 @@ from catalog.names import SEPARATOR, server_of
 from catalog.pins import Pinned
 from catalog.principal import Principal
 from catalog.values import Object, compact
-from catalog.versions import order
+from catalog.versions import is_later
 
 # Of definitions, catalogs and policies. A history may hold any number of them.
 _KEPT = 512
@@ -139,11 +139,6 @@ class Candidate:
     def _make_schema(self, digest: str) -> ArgumentSchema | None:
         definition = self._definition(digest)
         return ArgumentSchema(definition["inputSchema"]) if definition else None
-
-
-def is_later(version: str | None, than: str | None) -> bool:
-    """Having no version comes before having any."""
-    return (order(version or "") or ()) > (order(than or "") or ())
 
 
 def _without_constraints(definition: Object, fields: frozenset[str]) -> Object:

@@ -12,12 +12,12 @@ from broker.entry import budget_limits
 from broker.errors import Refusal
 from broker.record import Entry
 from broker.results.masking import MASK
-from broker.trials.replay.candidate import Candidate, Unverified, is_later
+from broker.trials.replay.candidate import Candidate, Unverified
 from broker.trials.replay.masks import constraint_on, first_read, is_masked, masked_places, with_stand_ins
 from catalog.contract import Contract
 from catalog.principal import Principal
 from catalog.values import canonical, compact
-from catalog.versions import negotiate, offered, path
+from catalog.versions import is_later, negotiate, offered, path
 
 ORDER = [check.__name__ for check in CHECKS]
 
