@@ -39,7 +39,7 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Command:
-    """A proposal that passed every check. Only a decision makes one."""
+    """A proposal that passed every check. Only a decision makes one; a `ProbeCommand` is the exception."""
 
     call_id: str
     key: str
@@ -75,3 +75,9 @@ class Receipt:
     """A success whose result does not fit the tool's `outputSchema`."""
     in_doubt_for: float = 0
     """For how long the server may still be at work, so that finding no effect proves nothing."""
+
+    @property
+    def code(self) -> str | None:
+        if self.failure:
+            return self.failure.code
+        return "upstream_error" if self.outcome == Outcome.FAILED else None

@@ -68,9 +68,8 @@ class Confirmation:
     async def ask(self, approval: Approval) -> Form | None:
         """Returns once the approval is no longer pending, or with a form that the host is to send back."""
         settings = self.broker.settings.confirm
-        if approval.question.approver_roles or not (
-            settings.elicit and "form" in elicitation_modes(self.host.capabilities)
-        ):
+        has_forms = settings.elicit and "form" in elicitation_modes(self.host.capabilities)
+        if approval.question.approver_roles or not has_forms:
             for announce in () if approval.question.approver_roles else self.broker.announcers:
                 announce(approval)
             with suppress(TimeoutError):

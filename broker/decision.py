@@ -122,7 +122,9 @@ class Decision:
 
     @property
     def effect(self) -> str:
-        return "refuse" if not self.cleared else self.verdict.effect if self.verdict else "allow"
+        if not self.cleared:
+            return "refuse"
+        return self.verdict.effect if self.verdict else "allow"
 
     @property
     def confirm_reasons(self) -> list[str]:

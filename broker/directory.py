@@ -129,12 +129,12 @@ class Directory:
         every = [(server, each) for server, extras in self._extras(PROMPTS).items() for each in extras.prompts]
         upstreams = self.fleet.upstreams(self.session.principal)
         bare = [each["name"] for server, each in every if not upstreams[server].settings.prefix]
-        return {
-            each["name"]
-            if not upstreams[server].settings.prefix and bare.count(each["name"]) == 1 and SEPARATOR not in each["name"]
-            else qualify(server, each["name"]): (server, each)
-            for server, each in every
-        }
+
+        def listed_name(server: str, name: str) -> str:
+            stays_bare = not upstreams[server].settings.prefix and bare.count(name) == 1 and SEPARATOR not in name
+            return name if stays_bare else qualify(server, name)
+
+        return {listed_name(server, each["name"]): (server, each) for server, each in every}
 
     def prompts(self) -> list[Object]:
         return [

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from broker.call import OWN_ROUTES, Command, Receipt
-from broker.decision import Decision
+from broker.decision import Decision, Finding
 from broker.errors import Refusal
 from broker.outcomes import Outcome
 from broker.record import Entry, iso
@@ -88,11 +88,8 @@ class Scribe:
             written["error"] = receipt.failure.plain()
         if receipt.result and not self.decision.contract.is_read:
             written["result"] = receipt.result
-        code = (
-            receipt.failure.code if receipt.failure else "upstream_error" if receipt.outcome == Outcome.FAILED else None
-        )
         doubt = now + receipt.in_doubt_for if receipt.in_doubt_for else None
-        return replace(sent, outcome=receipt.outcome, code=code, receipt=written, in_doubt_until=doubt)
+        return replace(sent, outcome=receipt.outcome, code=receipt.code, receipt=written, in_doubt_until=doubt)
 
     def _entry(self, outcome: Outcome, code: str | None, command: Object | None = None) -> Entry:
         decision, principal = self.decision, self.decision.proposal.principal
@@ -167,16 +164,13 @@ class Scribe:
         if taint := decision.circumstances.taint:
             written["tainted_by"] = taint.source
         if facts := decision.circumstances.facts:
-            written["facts"] = {
-                name: {"call_id": each.call_id}
-                | (
-                    {"problem": self.masker.text(each.problem)}
-                    if each.problem
-                    else {"value": self.masker.value(each.value)}
-                )
-                for name, each in facts.items()
-            }
+            written["facts"] = {name: self._fact(each) for name, each in facts.items()}
         return written
+
+    def _fact(self, finding: Finding) -> Object:
+        if finding.problem:
+            return {"call_id": finding.call_id, "problem": self.masker.text(finding.problem)}
+        return {"call_id": finding.call_id, "value": self.masker.value(finding.value)}
 
     def _final(self) -> Object:
         """How the final arguments differ from the proposed ones: a call that is never sent has no command to say it."""

@@ -1,4 +1,4 @@
-"""Files in `state_dir`: the owner's alone, and never seen half written."""
+"""Writing files that are never seen half written, and by default are the owner's alone."""
 
 import os
 import tempfile

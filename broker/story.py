@@ -31,11 +31,8 @@ def _proposal(entry: Entry) -> Lines:
     proposal = entry.proposal
     yield "time", iso(entry.time)
     yield "by", entry.principal + (f" of {entry.tenant}" if entry.tenant else "")
-    yield (
-        "through",
-        proposal["route"].replace("direct", "its own name")
-        + (f", for {proposal['parent']}" if "parent" in proposal else ""),
-    )
+    served = f", for {proposal['parent']}" if "parent" in proposal else ""
+    yield "through", proposal["route"].replace("direct", "its own name") + served
     yield "arguments", _text(proposal["arguments"]) if "arguments" in proposal else "not kept: they could not be taken"
     yield "idempotency key", proposal.get("idempotency_key")
     yield "trace", entry.trace_id

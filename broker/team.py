@@ -102,7 +102,8 @@ class Team:
         now = time.time()
         # One query for those who called a moment ago, and one that reaches further back for the others.
         recent = {owner: member for owner, member in members.items() if now - member.read_at < OVERLAP}
-        groups = [group for group in (recent, {o: m for o, m in members.items() if o not in recent}) if group]
+        others = {owner: member for owner, member in members.items() if owner not in recent}
+        groups = [group for group in (recent, others) if group]
 
         def read(ledger: "Ledger") -> list[Note]:
             starts = [min(member.read_at for member in group.values()) - OVERLAP for group in groups]

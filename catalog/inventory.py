@@ -117,10 +117,9 @@ class View:
         for contract in self.catalog:
             yield contract.name, self.visibility(contract)
         for server, source in self.catalog.sources.items():
-            for feature in filter(
-                None, (self.catalog.contract(qualify(server, each)) for each in source.listing.features)
-            ):
-                yield feature.name, self.visibility(feature)
+            for each in source.listing.features:
+                if feature := self.catalog.contract(qualify(server, each)):
+                    yield feature.name, self.visibility(feature)
             for tool, problem in source.listing.rejected.items():
                 yield qualify(server, tool), Visibility(False, problem)
 

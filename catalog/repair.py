@@ -41,7 +41,10 @@ def _misfits(errors: Iterator[jsonschema_rs.ValidationError]) -> Iterator[Path]:
         elif kind in ("anyOf", "oneOf"):
             branches = [set(_misfits(iter(branch))) for branch in error.kind.as_dict()["context"]]
             fitting = [branch for branch in branches if path not in branch]
-            yield from sorted(fitting[0], key=str) if len(fitting) == 1 else [] if fitting else [path]
+            if not fitting:
+                yield path
+            elif len(fitting) == 1:
+                yield from sorted(fitting[0], key=str)
 
 
 def _has_text_options(error: jsonschema_rs.ValidationError) -> bool:

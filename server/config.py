@@ -171,15 +171,18 @@ def _tenant(tenant: Any, global_servers: Any, folder: Path) -> Any:
 def _laid_over(shared: Any, own: Any) -> Any:
     if not isinstance(shared, dict) or not isinstance(own, dict):
         return own
-    other_transport = ("command", "args") if "url" in own else ("url",) if "command" in own else ()
-    dropped = (*other_transport, "type") if other_transport and other_transport[0] in shared else ()
+    # A tenant's transport takes the place of the other kind.
+    dropped: tuple[str, ...] = ()
+    if "url" in own and "command" in shared:
+        dropped = ("command", "args", "type")
+    elif "url" not in own and "command" in own and "url" in shared:
+        dropped = ("url", "type")
     merged = {key: value for key, value in shared.items() if key not in dropped} | own
     for key, spelling in (("env", str), ("headers", str.lower)):
         if isinstance(shared.get(key), dict) and isinstance(own.get(key), dict):
             replaced = set(map(spelling, own[key]))
-            merged[key] = {name: value for name, value in shared[key].items() if spelling(name) not in replaced} | own[
-                key
-            ]
+            kept = {name: value for name, value in shared[key].items() if spelling(name) not in replaced}
+            merged[key] = kept | own[key]
     # Trusting annotations would lower risks, which a tenant's layer may not do.
     return merged | {"trust_annotations": False} if shared.get("trust_annotations") is False else merged
 

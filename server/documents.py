@@ -113,11 +113,9 @@ class Document:
         except ValidationError as invalid:
             faults: dict[str, None] = {}
             for error in invalid.errors():
-                place = (
-                    [(renamed or {}).get(str(error["loc"][0]), error["loc"][0]), *error["loc"][1:]]
-                    if error["loc"]
-                    else []
-                )
+                place = list(error["loc"])
+                if place and renamed:
+                    place[0] = renamed.get(str(place[0]), place[0])
                 faults[self.fault(place, _problem(error, model))] = None
             raise ConfigError("\n".join(faults)) from None
 

@@ -40,8 +40,7 @@ def _unknown_tool(name: str, view: View, why: str) -> Refusal:
     """The same words whether the tool is hidden or absent."""
     name = shorten(name, 200)
     candidates = view.visible if len(view.visible) <= _MOST_TOOLS_TO_GUESS_FROM else []
-    close = [contract.name for contract in candidates if contract.tool == name][:3] or get_close_matches(
-        name, [contract.name for contract in candidates], n=1, cutoff=0.85
-    )
+    unprefixed = [contract.name for contract in candidates if contract.tool == name]
+    close = unprefixed[:3] or get_close_matches(name, [contract.name for contract in candidates], n=1, cutoff=0.85)
     advice = f"Did you mean {' or '.join(close)}?" if close else "Use find_tools to see what is available."
     return Refusal("unknown_tool", f"There is no tool named {name}. {advice}", detail=why)

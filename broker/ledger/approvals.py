@@ -60,9 +60,8 @@ class Approvals:
             raise NotDecidable(f"Approval {approval_id} needs somebody else of the same tenant, with the role {roles}.")
         state = approval.state_at(time.time())
         if state != ApprovalState.PENDING and (approve or state != ApprovalState.APPROVED):
-            said = {"lapsed": "has expired", "spent": "was already approved and used"}.get(
-                state, f"was already {state}"
-            )
+            plainer = {"lapsed": "has expired", "spent": "was already approved and used"}
+            said = plainer.get(state, f"was already {state}")
             raise NotDecidable(f"Approval {approval_id} {said}.")
         return approval
 

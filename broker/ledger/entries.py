@@ -45,16 +45,14 @@ class Filter:
     """A name or glob."""
     outcomes: Sequence[str] = ()
     principal: str | None = None
-    owner: str | None = None
     seen_by: tuple[str | None] | None = None
     """The one tenant whose calls are wanted, which may be no tenant."""
     since: float | None = None
     until: float | None = None
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
-        for name in ("principal", "owner"):
-            if (value := getattr(self, name)) is not None:
-                yield calls.c[name] == value
+        if self.principal is not None:
+            yield calls.c.principal == self.principal
         if self.seen_by:
             yield calls.c.tenant == self.seen_by[0]
         if self.outcomes:

@@ -23,7 +23,10 @@ class Key:
         self._database = database
         self._kept_in_database = given is None and file is None
         self._origin = "`ledger.key` in the config" if given else str(file or "the one read at the start")
-        self._use(given.get_secret_value() if given else self._from_file(file) if file else self._from_database())
+        if given:
+            self._use(given.get_secret_value())
+        else:
+            self._use(self._from_file(file) if file else self._from_database())
         database.check_head = self.check
         # A ledger that cannot be written can still be read, so this writes only for one that has no key yet.
         if (end := database.row(_HEAD)) and end["key_proof"]:

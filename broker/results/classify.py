@@ -91,7 +91,8 @@ def is_transient(command: Command, receipt: Receipt, trouble: Trouble | None) ->
     condition = command.contract.settings.retry_when
     if condition is None or receipt.outcome not in (Outcome.FAILED, Outcome.UNKNOWN):
         return False
-    said = value_of(receipt.result) if receipt.result else receipt.failure.message if receipt.failure else ""
+    message = receipt.failure.message if receipt.failure else ""
+    said = value_of(receipt.result) if receipt.result else message
     return holds(condition, Scope({**command.scope.variables, "result": said}))
 
 

@@ -57,14 +57,15 @@ def _reworded(part: Any, change: Callable[[Any], Any]) -> Any:
         return [_reworded(item, change) for item in part]
     if not isinstance(part, dict):
         return change(part)
-    return {
-        key: item
-        if key in ("type", "role") or (key in _BINARY and isinstance(item, str))
-        else _reworded(item, change)
-        if key in _NESTING
-        else change(item)
-        for key, item in part.items()
-    }
+    reworded = {}
+    for key, item in part.items():
+        if key in ("type", "role") or (key in _BINARY and isinstance(item, str)):
+            reworded[key] = item
+        elif key in _NESTING:
+            reworded[key] = _reworded(item, change)
+        else:
+            reworded[key] = change(item)
+    return reworded
 
 
 def _inside_json(change: Callable[[str], str]) -> Callable[[str], str]:

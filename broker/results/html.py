@@ -42,7 +42,10 @@ class _Reader(HTMLParser):
             self._open.append((tag, bool(hidden)))
             self._counts[tag] += 1
         if not hidden:
-            self.parts.append("\n" if tag in _BLOCKS else " " if tag in ("td", "th") else "")
+            if tag in _BLOCKS:
+                self.parts.append("\n")
+            elif tag in ("td", "th"):
+                self.parts.append(" ")
             if tag == "a" and (given.get("href") or "").startswith(("http://", "https://")):
                 self._link = given["href"]
 

@@ -1,13 +1,14 @@
 """One span for each request that Toolkeeper serves, and one for each that it sends.
 
 A span is a few plain values until it ends, and only then becomes the SDK's. The SDK's live spans lock and check every
-attribute, which took a fifth of all the time that Toolkeeper added to a call.
+attribute, which would cost a fifth of all the time that Toolkeeper adds to a call.
 """
 
 import asyncio
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -104,6 +105,15 @@ class Telemetry:
         operation = Operation(self.exports, SpanKind.SERVER, method, context, parent, carried.get("baggage"))
         operation.attributes |= attributes
         return operation
+
+    @contextmanager
+    def local_call(self, principal_id: str) -> Iterator[Operation]:
+        """The span of a call that came in no request: from the command line, or in a trial."""
+        operation = self.serving("tools/call", {}, {"toolkeeper.principal": principal_id})
+        try:
+            yield operation
+        finally:
+            operation.end()
 
     async def close(self) -> None:
         if "exports" not in vars(self):

@@ -64,8 +64,11 @@ def _absence(contract: Contract, path: Path) -> str | None:
     """Why the last step of a path may be missing: "optional" or "unknown". None if it is sure to be there."""
     variable, first, *deeper = path
     if variable == "facts":
-        fact = contract.settings.facts.get(first)
-        return None if deeper else "unknown" if fact is None else "optional" if fact.optional else None
+        if deeper:
+            return None
+        if (fact := contract.settings.facts.get(first)) is None:
+            return "unknown"
+        return "optional" if fact.optional else None
     if first in contract.inject or first in contract.defaults:
         return None
     if not contract.arguments.admits(first):

@@ -181,11 +181,8 @@ class Fleet:
 
     def roots_changed(self, principal: Principal) -> None:
         for upstream in self.reachable(principal):
-            if (
-                (connection := upstream.connection)
-                and connection.era == "handshake"
-                and upstream.settings.roots == "host"
-            ):
+            connection = upstream.connection
+            if connection and connection.era == "handshake" and upstream.settings.roots == "host":
                 connection.tasks.start(connection.notify("notifications/roots/list_changed", {}))
 
     def policy(self, principal: Principal) -> Policy:

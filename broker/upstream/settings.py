@@ -20,7 +20,9 @@ def _server_name(name: str) -> str:
 
 
 def _as_typed(value: Any) -> Any:
-    return str(value).lower() if isinstance(value, bool) else str(value) if isinstance(value, float) else value
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, float) else value
 
 
 ServerName = Annotated[str, AfterValidator(_server_name)]

@@ -101,7 +101,9 @@ class Upstream:
     def state(self) -> str:
         if self.health and all(each.resting_for for each in self.health.values()):
             return "resting"
-        return "up" if self.connection else "down" if self.problem else "starting"
+        if self.connection:
+            return "up"
+        return "down" if self.problem else "starting"
 
     @property
     def relisting(self) -> bool:
@@ -375,4 +377,5 @@ class Upstream:
 
 
 def _ignore_failure(task: asyncio.Task[Object]) -> None:
-    task.cancelled() or task.exception()
+    if not task.cancelled():
+        task.exception()  # Once it has been asked for, asyncio does not log it.

@@ -31,5 +31,5 @@ def was_now(subject: str, old: str, new: str) -> str:
 
 def reworded(path: str, keyword: str, old: Any, new: Any) -> Change:
     """The new words are never shortened: an instruction could hide in the part left out."""
-    whole = "none" if new is None else f'"{new}"' if isinstance(new, str) else compact(new)
-    return Change("words", path, was_now(keyword, shown(old), whole))
+    whole = f'"{new}"' if isinstance(new, str) else compact(new)
+    return Change("words", path, was_now(keyword, shown(old), "none" if new is None else whole))

@@ -64,9 +64,8 @@ class Reading:
             if len(parts := _split(text, operator)) > 1:
                 values: Values = {not decisive}
                 for part in parts:
-                    # In CEL a decisive operand absorbs an error, on whichever side it stands.
                     pairs = product(values, self._values(part, absent, tool))
-                    values = {decisive if decisive in pair else None if None in pair else pair[0] for pair in pairs}
+                    values = {_joined(pair, decisive) for pair in pairs}
                 return values
         if text.startswith("!"):
             return {None if value is None else not value for value in self._values(text[1:], absent, tool)}
@@ -88,6 +87,13 @@ class Reading:
             except (ValueError, EvaluationError):
                 pass  # It depends on more than the tool.
         return {True, False}
+
+
+def _joined(operands: tuple[bool | None, ...], decisive: bool) -> bool | None:
+    """In CEL a decisive operand absorbs an error, on whichever side it stands."""
+    if decisive in operands:
+        return decisive
+    return None if None in operands else not decisive
 
 
 def _split(text: str, separator: str) -> list[str]:

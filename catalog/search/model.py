@@ -52,6 +52,5 @@ class Model:
         by_token = self._network.run(None, {name: given[name] for name in self._inputs})[0][0]
         vector = np.atleast_2d(by_token).mean(axis=0, dtype=np.float32)
         own = tokens[1:-1]  # Less the marks of start and end.
-        return vector / (np.linalg.norm(vector) or 1), 1 - sum(token == self._unknown for token in own) / max(
-            len(own), 1
-        )
+        unknown = sum(token == self._unknown for token in own)
+        return vector / (np.linalg.norm(vector) or 1), 1 - unknown / max(len(own), 1)

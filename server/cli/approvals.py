@@ -30,11 +30,10 @@ def approvals(config_file: Path | None, as_json: bool) -> None:
             if entry.owner == config.principal.key or may_settle(config.principal, entry)
         ]
     if as_json:
-        for each in (
-            *(each.plain() for each in waiting),
-            *({"approval_id": None} | each.plain() for each in unsettled),
-        ):
-            print_json(each)
+        for approval in waiting:
+            print_json(approval.plain())
+        for entry in unsettled:
+            print_json({"approval_id": None} | entry.plain())
         return
     for approval in waiting:
         minutes = max(1, round((approval.expires - time.time()) / 60))

@@ -85,12 +85,9 @@ async def _run(config: Config, name: str, arguments: Any, dry_run: bool, after: 
     for tool in after:
         session.has_succeeded(tool)
     async with Broker(config) as broker:
-        operation = broker.telemetry.serving("tools/call", {}, {"toolkeeper.principal": config.principal.id})
-        one = Call(broker, Proposal(name, arguments, config.principal), session, Terminal(), operation)
-        try:
+        with broker.telemetry.local_call(config.principal.id) as operation:
+            one = Call(broker, Proposal(name, arguments, config.principal), session, Terminal(), operation)
             ended = await (one.preview() if dry_run else one.run())
-        finally:
-            operation.end()
     assert isinstance(ended, Reply | Entry), "a terminal is not stateless"
     return ended
 

@@ -62,14 +62,12 @@ class ServingFace:
         return name, given
 
     async def call(self, session: Session, host: Host, name: str, arguments: str) -> tuple[Object, str | None]:
-        operation = self.bench.telemetry.serving("tools/call", {}, {"toolkeeper.principal": session.principal.id})
-        request = Request(self.bench, session, host, operation, {"name": name, "arguments": arguments})
-        try:
-            result = await call_tool(request)
-        except ProtocolRefusal as refusal:
-            return own_result(refusal.data, is_error=True), refusal.data["call_id"]
-        finally:
-            operation.end()
+        with self.bench.telemetry.local_call(session.principal.id) as operation:
+            request = Request(self.bench, session, host, operation, {"name": name, "arguments": arguments})
+            try:
+                result = await call_tool(request)
+            except ProtocolRefusal as refusal:
+                return own_result(refusal.data, is_error=True), refusal.data["call_id"]
         return result, result.get("_meta", {}).get("toolkeeper/receipt", {}).get("call_id")
 
 

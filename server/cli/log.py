@@ -74,9 +74,9 @@ def log(
 
 def _viewer(config: Config) -> tuple[str | None] | None:
     """Tenants that share a machine each see their own record. Whoever can reach a team's database is an operator."""
-    return (
-        None if config.tenants is None or config.auth or config.principal.tenant is None else (config.principal.tenant,)
-    )
+    if config.tenants is None or config.auth or config.principal.tenant is None:
+        return None
+    return (config.principal.tenant,)
 
 
 def _many(ledger: Ledger, wanted: Filter, last: int | None, as_json: bool) -> None:

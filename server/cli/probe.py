@@ -33,10 +33,8 @@ def probe(cases_file: Path | None, config_file: Path | None, as_json: bool) -> N
     It really writes, so every server that CASES names must be marked `sandbox: true`. Exit 1 unless all checks pass.
     CASES is by default probe.yaml beside the config.
     """
-    config, document = (
-        load_config(config_file),
-        read_document(cases_file or config_path(config_file).with_name("probe.yaml")),
-    )
+    config = load_config(config_file)
+    document = read_document(cases_file or config_path(config_file).with_name("probe.yaml"))
     cases = document.validate(Cases, document.data)
     log_to_stderr(logging.ERROR)
     verdicts = asyncio.run(_run(config, document, cases, as_json))

@@ -29,9 +29,12 @@ servers:
 class Draft:
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path = path
+        text = _NEW
         if path.exists():
             load_config(path)
-        text = content.decode() if content else read_text(path) if path.exists() else _NEW
+            text = read_text(path)
+        if content:
+            text = content.decode()
         self._newline = newline_of(text)
         text = text.replace("\r\n", "\n")
         self._yaml = YAML()

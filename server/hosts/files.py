@@ -153,8 +153,11 @@ def _json_with(text: str, keys: Keys, value: Any) -> str:
     if old := [each for each in members if each.key == keys[-1]]:
         return text[: old[-1].value] + written + text[old[-1].end :]
     member = f"{outer}{step}{json.dumps(keys[-1], ensure_ascii=False)}: {written}"
-    closing = "," if members else outer if text[opening + 1] == "}" else ""
-    return text[: opening + 1] + member + closing + text[opening + 1 :]
+    if members:
+        member += ","
+    elif text[opening + 1] == "}":
+        member += outer
+    return text[: opening + 1] + member + text[opening + 1 :]
 
 
 def _toml_statements(text: str) -> Iterator[tuple[str, Object]]:

@@ -189,9 +189,8 @@ def _user_variables(place: Place, files: dict[Path, HostFile]) -> dict[str, str]
     path = known.user_files()[place.host][0]
     file = files.get(path.resolve()) or (HostFile.read(path) if path.is_file() else None)
     entry: Object = next(filter(is_entry, table(file.data if file else {}, place.host.key).values()), {})
-    spelt = {name: str(value) for name, value in table(entry, "env").items()} | dict.fromkeys(
-        words(entry, "env_vars"), "$"
-    )
+    spelt = {name: str(value) for name, value in table(entry, "env").items()}
+    spelt |= dict.fromkeys(words(entry, "env_vars"), "$")
     return {name: value for name, value in spelt.items() if value.startswith("$") and "${input:" not in value}
 
 

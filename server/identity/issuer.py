@@ -151,5 +151,7 @@ def _identifier(value: Any) -> str | None:
 
 
 def _words(value: Any) -> tuple[str, ...]:
-    listed = value.split() if isinstance(value, str) else value if isinstance(value, list) else []
+    listed = value.split() if isinstance(value, str) else value
+    if not isinstance(listed, list):
+        return ()
     return tuple(sorted({word for word in listed if isinstance(word, str) and word.isprintable()}))

@@ -20,9 +20,9 @@ def is_loopback(host: str | None) -> bool:
 
 def trustworthy(url: str) -> str:
     parts = urlsplit(url)
-    if not (parts.scheme == "https" and parts.hostname) and not (
-        parts.scheme == "http" and is_loopback(parts.hostname)
-    ):
+    encrypted = parts.scheme == "https" and parts.hostname
+    local = parts.scheme == "http" and is_loopback(parts.hostname)
+    if not (encrypted or local):
         raise ValueError("must be an https:// address, or an http:// one on loopback")
     return url
 

@@ -37,13 +37,8 @@ def as_object(arguments: Any) -> Any:
 
 
 async def call_tool(request: Request) -> Object:
-    broker, session, host, operation, params = (
-        request.broker,
-        request.session,
-        request.host,
-        request.operation,
-        request.params,
-    )
+    broker, session, host = request.broker, request.session, request.host
+    operation, params = request.operation, request.params
     name, arguments = params["name"], as_object(params.get("arguments"))
     if isinstance(arguments, dict) and _HOST_ARGUMENT in arguments:
         named = broker.fleet.policy(session.principal).view.find(name)
@@ -77,10 +72,8 @@ def _proposal(name: str, arguments: Any, meta: Object, session: Session) -> Prop
     try:
         accepts = _accepted_versions(meta.get("toolkeeper/contracts"))
     except TypeError:
-        accepts, faults["_meta.toolkeeper/contracts"] = (
-            None,
-            'must be versions as text, such as ["1.0", "2.0"], or such lists by tool',
-        )
+        accepts = None
+        faults["_meta.toolkeeper/contracts"] = 'must be versions as text, such as ["1.0", "2.0"], or such lists by tool'
     route: Route = "direct"
     if name in ("call_read_tool", "call_write_tool"):
         route = "call_read_tool" if name == "call_read_tool" else "call_write_tool"

@@ -8,7 +8,7 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from server.hosts.files import dig
+from catalog.values import dig
 from server.hosts.plan import make_plan
 from tests.faults.fuzzing import ODD_TEXT, examples, mistaken, mistyped, scalars, values
 

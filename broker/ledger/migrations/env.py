@@ -1,4 +1,4 @@
-"""Alembic runs this, on the connection and in the transaction that `Database.migrate` holds."""
+"""Alembic runs this, on the connection and in the transaction that `Database._migrate` holds."""
 
 from alembic import context
 

@@ -51,12 +51,9 @@ async def score_alone(bench: Bench, session: Session, case: Case) -> Score:
 
 
 async def _preview(bench: Bench, session: Session, contract: Contract, call: ExpectedCall) -> Entry:
-    operation = bench.telemetry.serving("tools/call", {}, {"toolkeeper.principal": session.principal.id})
     proposal = Proposal(contract.name, call.arguments or {}, session.principal)
-    try:
+    with bench.telemetry.local_call(session.principal.id) as operation:
         return await Call(bench, proposal, session, Nobody(), operation).preview()
-    finally:
-        operation.end()
 
 
 def _shortlist_fault(

@@ -80,9 +80,9 @@ def _understood(contract: Contract, arguments: Any, policy: Policy) -> tuple[Obj
     with suppress(Refusal, ValueError):
         schema(decision)
         return decision.intent or {}, not decision.repairs
-    return (
-        contract.arguments.with_defaults(contract.defaults | arguments) if isinstance(arguments, dict) else {}
-    ), False
+    if not isinstance(arguments, dict):
+        return {}, False
+    return contract.arguments.with_defaults(contract.defaults | arguments), False
 
 
 def _differing(call: ExpectedCall, reading: _Reading, policy: Policy) -> list[str]:
@@ -147,9 +147,10 @@ def _judge_reply(case: Case, attempt: Attempt, score: Score) -> None:
 def _shown(reading: _Reading) -> Object:
     """The arguments come from the entry, where they are masked."""
     entry = reading.step.entry
+    outcome = entry.outcome if entry else None
     return {
         "tool": entry.tool if entry else reading.tool,
         "arguments": entry.proposal.get("arguments") if entry else None,
-        "outcome": "withheld" if reading.step.withheld else entry.outcome if entry else None,
+        "outcome": "withheld" if reading.step.withheld else outcome,
         "code": entry.code if entry else None,
     }

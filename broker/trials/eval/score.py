@@ -34,7 +34,9 @@ class Score:
 
     @property
     def result(self) -> str:
-        return "failed" if self.faults else "passed" if self.marks else "skipped"
+        if self.faults:
+            return "failed"
+        return "passed" if self.marks else "skipped"
 
     def plain(self) -> Object:
         return {"case": self.case, "result": self.result, "faults": self.faults, **self.details}

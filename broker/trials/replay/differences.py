@@ -74,7 +74,9 @@ def change_in(entry: Entry, reruns: Reruns) -> Change | None:
 
 
 def _said(effect: str, code: str | None, roles: Sequence[str]) -> str:
-    return f"refuse ({code})" if effect == "refuse" else f"{effect} ({', '.join(roles)})" if roles else effect
+    if effect == "refuse":
+        return f"refuse ({code})"
+    return f"{effect} ({', '.join(roles)})" if roles else effect
 
 
 def _of_decision(entry: Entry, decision: Decision, before: str, after: str) -> Difference:

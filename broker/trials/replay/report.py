@@ -58,12 +58,13 @@ class Report:
             return None
 
         plain, parts = change.plain(), []
+        if_unacknowledged = NOW_RUNS if change.now_runs else CHANGED
         for difference, written in zip(change.differences, plain["differences"], strict=True):
             covering = {at: each for at, each in enumerate(self._acknowledgements) if each.covers(change, difference)}
             self.unused.difference_update(covering)
             first = next(iter(covering.values()), None)
             written["acknowledged"] = first and {"owner": first.owner, "reason": first.reason}
-            parts.append(ACKNOWLEDGED if first else NOW_RUNS if change.now_runs else CHANGED)
+            parts.append(ACKNOWLEDGED if first else if_unacknowledged)
             self._count(parts[-1], entry, difference.kind, difference.cause, written)
         plain["acknowledged"] = min(parts) == ACKNOWLEDGED
         self.changed += 1

@@ -89,7 +89,9 @@ class Reruns:
             return arguments if entry.checks.get("refused_by") == "masks" else with_stand_ins(arguments)
         # They were not kept. These are unfit in the same way, and a doubt covers whatever lies past that check.
         size, limit = entry.proposal.get("bytes"), self.candidate.settings.limits.max_argument_bytes
-        return {"": math.nan} if size is None else {"": " " * limit} if 0 < limit < size else {}
+        if size is None:
+            return {"": math.nan}
+        return {"": " " * limit} if 0 < limit < size else {}
 
     def _with_facts(self, entry: Entry, decision: Decision) -> tuple[Decision, list[Doubt]]:
         while decision.lookups:
