@@ -56,7 +56,7 @@ def replay(
     document = read_document(acknowledged) if acknowledged else None
     with closing(Report(_acknowledgements(document))) as report:
         # Opening a ledger would create it.
-        if (config.state_dir / "ledger.db").exists():
+        if config.ledger.url or (config.state_dir / "ledger.db").exists():
             with closing(Ledger(config)) as ledger:
                 reruns = Reruns(Candidate(config, ledger.pins, export), ledger.entries.get)
                 for entry in _with_progress(ledger, Filter(since=since, until=time.time())):

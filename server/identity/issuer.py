@@ -102,7 +102,9 @@ class Issuer:
             self._keys = [key for key in listed if isinstance(key, dict) and key.get("use", "sig") == "sig"]
             self._fetched = time.monotonic()
         except (httpx2.HTTPError, ValueError, KeyError, TypeError) as error:
-            log.warning("The keys of %s cannot be fetched: %s", self.settings.issuer, error or type(error).__name__)
+            log.warning(
+                "The keys of %s cannot be fetched: %s", self.settings.issuer, str(error) or type(error).__name__
+            )
 
     async def endpoint(self, name: str) -> str:
         """An address from the discovery document. Raises ValueError unless secrets and keys are safe with it."""

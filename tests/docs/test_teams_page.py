@@ -30,3 +30,4 @@ def test_the_page_leads_to_a_working_team(world):
         assert second.host(issuer.token(tenant="globex")).find("refund", "order") == ["shop__get_order"]
         assert [each["approver_roles"] for each in world.lines("approvals")] == [["manager"]]
         eventually(collector.spans)
+        assert world.lines("replay")[0]["total"] == 2
