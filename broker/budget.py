@@ -14,7 +14,12 @@ from catalog.values import digest
 
 WINDOW = 60.0
 # These say "not yet" rather than "wrong", so sending the call again is what the model should do.
-_NOT_FAILURES = frozenset({"approval_required", "rate_limited", "loop_detected", "cancelled"})
+_NOT_FAILURES = frozenset(
+    {
+        *("approval_required", "rate_limited", "loop_detected", "cancelled", "contract_changed"),
+        *("upstream_unavailable", "ledger_unavailable", "precondition_failed", "not_shortlisted"),
+    }
+)
 Move = Literal["add", "take back", "clear"]
 
 
@@ -98,6 +103,9 @@ class Budget:
         if limits.calls_per_minute and not refusal:
             self._move("own", "add")
         return refusal
+
+    def forget_failures(self) -> None:
+        self._windows["failures"] = Windows()
 
     def not_sent(self, contract: Contract) -> None:
         """A tool's own rate protects its server, so only what reaches the server counts."""

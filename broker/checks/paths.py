@@ -20,6 +20,7 @@ _LONGEST_PATH = 4096
 _PATH_FIELD = re.compile(
     r"path|(?<!pro)file|dir(?!ect(?!or(?:y|ies)))|folder|(?<!re)source|src|dest|target|cwd", re.IGNORECASE
 )
+_SEARCH_FIELD = re.compile(r"query|pattern|search", re.IGNORECASE)
 _FILE_URI = re.compile(r"^file:(?://(?:localhost)?)?(?:/(?=[A-Za-z]:))?", re.IGNORECASE)
 
 
@@ -29,7 +30,8 @@ def guard(decision: Decision) -> None:
     named = set(_paths(decision.arguments, False))
     # A word such as "state" is too common to take for a path in any field, but a guarded file's own name is not.
     file_names = {path.name for path in settings.guarded_files}
-    named.update((text, False) for text in strings(decision.arguments) if text in file_names)
+    not_searched_for = [value for name, value in decision.arguments.items() if not _SEARCH_FIELD.search(name)]
+    named.update((text, False) for text in strings(not_searched_for) if text in file_names)
     if not named:
         return
     absolute = [path for path, _ in named if os.path.isabs(path)]

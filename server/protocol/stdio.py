@@ -33,8 +33,9 @@ class StdioHost:
         self._face = Face(broker, lambda _: self._session, "pipe")
         self._handshake = ServerRunner(self._face, Connection.for_loop(peer), None)
         self._met = False
+        self._settings = broker.settings
         peer.listen(self._on_request, self._handshake.on_notify)
-        broker.fleet.audience.watchers.add(self._follow_principal)
+        broker.fleet.audience.watchers.add(self._follow_config)
 
     async def _on_request(self, context: DispatchContext[Any], method: str, params: Mapping[str, Any] | None) -> Object:
         meta = (params or {}).get("_meta")
@@ -69,7 +70,10 @@ class StdioHost:
         )
         return ServerRunner(self._face, connection, None)
 
-    def _follow_principal(self) -> None:
+    def _follow_config(self) -> None:
+        if self._settings is not self._broker.settings:
+            self._settings = self._broker.settings
+            self._session.budget.forget_failures()  # The edit may be the very cure.
         # An edited config may name another caller, but the model is the same one, and keeps its budget and taint.
         if self._session.principal != self._broker.settings.principal:
             self._session.principal = self._broker.settings.principal

@@ -19,13 +19,19 @@ def test_edits_take_effect_and_a_broken_one_keeps_the_last_good_config(world):
     assert [host.read(name).code for name in ("first__get", "second__get")] == ["policy_denied", None]
     assert len(first.journal("start")) == 1
 
+    assert [host.read("first__get", {"n": 1}).code for _ in range(6)][-1] == "loop_detected"
+    world.configure(
+        rules=[allow("first__slow"), {"id": "no", "when": "args == {}", "tools": ["first__get"], "effect": "deny"}]
+    )
+    eventually(lambda: host.read("first__get", {"n": 1}).code is None)
+
     world.config.write_text("servers: {}\nrulez: []\n")
     eventually(lambda: "toolkeeper.yaml:2" in host.errors.read_text())
     assert host.read("first__get").code == "policy_denied"
     assert "last good one" in host.call("find_tools", {"queries": ["get"]}).json["warning"]
 
     under_way = host.later(host.write, "first__slow")
-    eventually(first.effects)
+    eventually(lambda: first.effects("slow"))
     world.configure(servers={"first": {"disabled": True}})
     eventually(lambda: host.find("get") == ["second__get"])
     first.open_gate("go")

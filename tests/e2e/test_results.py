@@ -150,7 +150,7 @@ def test_the_config_and_state_are_out_of_a_file_tools_reach(world, host, spellin
 
 
 def test_the_guard_covers_any_field_and_file_uris(world, host):
-    for value in (str(world.config), world.config.as_uri(), "./state/new.txt", "state/logs"):
+    for value in (str(world.config), world.config.as_uri(), "./state/new.txt", "state/logs", world.config.name):
         assert host.read("shop__echo", {"deep": [{"anything": value}]}).code == "policy_denied"
     for field in ("filePath", "filename", "output_dir", "workdir", "destination"):
         assert host.read("shop__echo", {field: "state"}).code == "policy_denied"

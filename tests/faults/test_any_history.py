@@ -58,7 +58,7 @@ class Rig:
         proposal = Proposal(f"shop__{name}", arguments, person, idempotency_key=key)
         operation = self.broker.telemetry.serving("tools/call", {}, {})
         for upstream in self.broker.fleet.reachable(person):
-            upstream.health.answered()  # Resting would only make most steps do nothing.
+            upstream.health.clear()  # Resting would only make most steps do nothing.
         return await Call(self.broker, proposal, Session(person), Nobody(), operation).run()
 
     async def crash_during(self, name, arguments):

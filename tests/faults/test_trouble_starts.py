@@ -84,7 +84,7 @@ def test_an_http_server_that_exits_during_a_call(shared_world, host):
     mock = shared_world.mocks["dies-events"]
     assert host.write("dies-events__put", {"n": 1}).code == "outcome_unknown"
     mock.stop()
-    assert host.write("dies-events__put", {"n": 2}).code == "upstream_unavailable"
+    assert host.write("dies-events__put", {"n": 2}).code == "outcome_unknown"
     mock.serve_http(mock.port)
     assert host.write("dies-events__put", {"n": 3}).outcome == "succeeded"
     assert mock.effects("put") == [{"n": 1}, {"n": 3}]
