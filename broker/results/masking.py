@@ -3,11 +3,14 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
-from broker.results.content import value_of
+from pydantic_core import from_json
+
+from broker.results.content import texts
 from broker.results.tokens import without_tokens
 from broker.upstream.settings import ServerSettings
 from catalog.values import Object, strings
@@ -26,6 +29,9 @@ _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w+/=.-]{19,}")
 _PATH = re.compile(r"/(?!(?=.*\d)(?=.*[A-Z])[A-Za-z0-9+/]{31,}=*$)|(?:~|\.+|[A-Za-z]:)[/\\]")
 _EMBEDDED = re.compile(r"""(?:\bBearer |\bpassword=)([^\s"';&]+)""", re.I)
 _NAMED = re.compile(r"([\w.-]+)(?:=|: ?)(.+)", re.S)
+# A field where the text is not JSON: within a piece of JSON or a printed Python dict, or on a line of its own.
+_MEMBER = r"""((["'])(?:{names})\2\s*:\s*)(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|-?\d[\d.]*(?:[eE][+-]?\d+)?)"""
+_LINE = r"^([ \t*-]*+(?:{names})[ \t]*+[:=][ \t]*+)[^\r\n]+"
 
 
 def configured_secrets(servers: Iterable[ServerSettings]) -> set[str]:
@@ -74,9 +80,8 @@ class Masker:
         for spelling in self._longest_first:
             self._lengths.setdefault(spelling[: len(self._longest_first[-1])], {})[len(spelling)] = None
         names = "|".join(re.escape(field) for field in sorted(fields))
-        # The field in JSON text, where the rest of the text is not JSON.
-        member = rf'("(?:{names})"\s*:\s*)(?:"(?:[^"\\]++|\\.)*+"|-?\d[\d.]*(?:[eE][+-]?\d+)?)'
-        self._member = re.compile(member) if fields else None
+        self._member = re.compile(_MEMBER.format(names=names)) if fields else None
+        self._line = re.compile(_LINE.format(names=names), re.MULTILINE) if fields else None
 
     def adding(self, secrets: Iterable[str]) -> "Masker":
         return Masker(self._secrets.union(secrets), self._fields)
@@ -89,14 +94,19 @@ class Masker:
         return Masker(self._secrets | held, self._fields.union(fields))
 
     def for_result(self, result: Object) -> "Masker":
-        """A result often says in words what its structured part holds in a `sensitive` field."""
-        return self.for_call(self._fields, value_of(result)) if self._fields else self
+        """A result often says in words what another part of it holds in a `sensitive` field."""
+        if not self._fields:
+            return self
+        parts = [result.get("structuredContent")]
+        for text in texts(result):
+            with suppress(ValueError):
+                parts.append(from_json(text))
+        return self.for_call(self._fields, *parts)
 
     def text(self, text: str) -> str:
         text = self._without_few(text) if len(self._spellings) <= _FEW else self._without_many(text)
-        # No closing quote: in JSON within JSON, a backslash comes first.
-        if self._member and any(f'"{field}' in text for field in self._fields):
-            text = self._fields_in_text(text, self._member)
+        if self._fields and any(field in text for field in self._fields):
+            text = self._fields_in_text(text)
         return without_tokens(text, MASK)
 
     def _without_few(self, text: str) -> str:
@@ -117,12 +127,13 @@ class Masker:
             pieces.append(part[done:])
         return MASK.join(pieces)
 
-    def _fields_in_text(self, text: str, member: re.Pattern[str]) -> str:
-        text = member.sub(rf'\1"{MASK}"', text)
+    def _fields_in_text(self, text: str) -> str:
+        assert self._member and self._line
+        text = self._member.sub(rf"\1\2{MASK}\2", text)  # In place first, so that JSON keeps its layout and numbers.
         try:
             parsed = json.loads(text)
         except (ValueError, RecursionError):
-            return text
+            return self._line.sub(rf"\1{MASK}", text)
         masked = self.value(parsed)
         return text if masked == parsed else json.dumps(masked, ensure_ascii=False)
 

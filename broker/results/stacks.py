@@ -3,7 +3,12 @@
 import re
 
 REMOVED = "[stack trace removed]"
+_QUOTED = r"""(?:[^\\"'\n]|\\[^nr"])"""
+_PLACE = r"""(?:[:(]\d|:line \d|<anonymous>|\)(?:\\[rn]|["']))"""
 _FRAMES = (
+    # Inside a quoted string, where a line break is a backslash and an n
+    r"Traceback \(most recent call last\):(?:\\r)?(?:\\n  (?:[^\\\n]|\\[^n])*+)+",
+    rf"""(?:(?:\\r)?\\n(?: {{2,}}+|\\t)at (?={_QUOTED}{{1,500}}?{_PLACE}){_QUOTED}++)+""",
     # Python, with exception groups
     r"(?:Exception Group )?Traceback \(most recent call last\):\r?(?:\n[ |]{2}.*)*",
     r'^[ \t|]*File "[^"\n]*", line \d+.*(?:\n {4}.*)*',

@@ -35,6 +35,7 @@ from broker.host import LOG_LEVELS, Nobody
 from broker.upstream.audience import Audience
 from broker.upstream.callers import Caller, Callers
 from broker.upstream.channel import Channel, Trouble, Unreachable
+from broker.upstream.logfile import ServerLog
 from broker.upstream.questions import ROOTS, relay, relayable
 from broker.upstream.settings import ServerSettings
 from broker.upstream.streams import ACKNOWLEDGED, Streams
@@ -55,7 +56,9 @@ _CLIENT = {"name": NAME, "version": VERSION}
 
 
 class Connection:
-    def __init__(self, channel: Channel, name: str, settings: ServerSettings, audience: Audience) -> None:
+    def __init__(
+        self, channel: Channel, name: str, settings: ServerSettings, audience: Audience, log: ServerLog
+    ) -> None:
         self.channel = channel
         self.era: Era = "handshake"
         self.version: str | None = None
@@ -69,6 +72,7 @@ class Connection:
         self._name = name
         self._settings = settings
         self._audience = audience
+        self._log = log
         self._log_level: str | None = None
 
     # Starting
@@ -184,7 +188,7 @@ class Connection:
         request_id = options["request_id"] = self.new_request_id()
         # Always asked for, since progress keeps a long call from timing out.
         params = params | {"_meta": params["_meta"] | {"progressToken": request_id}}
-        with self.callers.waiting(request_id, caller):
+        with self.callers.waiting(request_id, caller), self._log.during_call(caller.mask):
             return await self.round_trip(method, params, options)
 
     async def round_trip(self, method: str, params: Object, options: CallOptions | None = None) -> Object:
@@ -271,6 +275,8 @@ class Connection:
             return await relay(requests, self._name, self._settings, host, self._mask_for(callers))
 
     def _mask_for(self, callers: list[Caller]) -> Callable[[str], str]:
+        if not callers:
+            return self._log.masked  # It may be about a call that has just ended.
         return lambda text: reduce(lambda masked, caller: caller.mask(masked), callers, self._audience.mask(text))
 
     async def on_notify(self, context: object, method: str, params: Mapping[str, Any] | None) -> None:

@@ -1,7 +1,8 @@
 """What one server wrote outside the protocol, kept within bounds."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from broker.files import private_folder
@@ -9,14 +10,35 @@ from broker.files import private_folder
 LARGEST_LOG = 1024 * 1024
 _LONGEST_LINE = 64 * 1024
 _TAIL = 4000
+# Stderr is a pipe of its own, so what a server prints about a call may be read after the answer.
+_MASKS_KEPT = 16
+Mask = Callable[[str], str]
 
 
 class ServerLog:
-    def __init__(self, path: Path, mask: Callable[[str], str]) -> None:
+    def __init__(self, path: Path, mask: Mask) -> None:
         self.path = path
-        self._mask = mask
+        self._secrets = mask
+        self._under_way: list[Mask] = []
+        self._recent: deque[Mask] = deque(maxlen=_MASKS_KEPT)
         self._partial = b""
         self._tail = ""
+
+    @contextmanager
+    def during_call(self, mask: Mask) -> Iterator[None]:
+        """`mask` hides the call's `sensitive` values. Calls that have none share one."""
+        self._under_way.append(mask)
+        try:
+            yield
+        finally:
+            self._under_way.remove(mask)
+            if mask not in self._recent:
+                self._recent.append(mask)
+
+    def masked(self, text: str) -> str:
+        for mask in dict.fromkeys([self._secrets, *self._under_way, *self._recent]):
+            text = mask(text)
+        return text
 
     def feed(self, chunk: bytes) -> None:
         """Whole lines only, so that a secret is not cut in two before it is masked."""
@@ -31,7 +53,7 @@ class ServerLog:
         self.feed(b"\n")
 
     def write(self, text: str) -> None:
-        text = self._mask(text[-LARGEST_LOG:]) + "\n"
+        text = self.masked(text[-LARGEST_LOG:]) + "\n"
         self._tail = (self._tail + text)[-_TAIL:]
         # A log that cannot be written must not stop the server's output from being drained.
         with suppress(OSError):

@@ -239,7 +239,7 @@ class Upstream:
         try:
             tokens = await self._tokens_issued()
             async with self._opener.open() as channel, anyio.create_task_group() as group:
-                connection = Connection(channel, self.name, self.settings, self._audience)
+                connection = Connection(channel, self.name, self.settings, self._audience, self.log)
                 connection.on_notification = lambda method, params: self._notified(connection, method, params)
                 await group.start(self._listen, connection)
                 try:

@@ -96,6 +96,26 @@ def test_a_sensitive_field_is_masked_in_json_at_any_depth(value):
     assert json.loads(json.loads(masker.text(json.dumps({"body": json.dumps(row)})))["body"]) == masked
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        'Got {"card": "%s", "id": 1}',
+        "{'card': '%s', 'id': 1}",
+        "id: 1\r\n- card: %s\r\n",
+        "card=%s\ndiscard=1",
+        '{\n "card": "%s",\n "sum": 1.10\n}',
+    ],
+)
+def test_a_sensitive_field_is_masked_as_servers_print_it(form):
+    assert Masker().for_call(["card"]).text(form % "41 11") == form % MASK
+
+
+def test_a_sensitive_value_in_one_block_is_masked_in_the_others():
+    blocks = [{"type": "text", "text": text} for text in ("Charged 41111111.", '{"card": "41111111"}')]
+    result = {"content": blocks, "structuredContent": {"ok": True}}
+    assert "4111" not in str(Masker().for_call(["card"]).for_result(result).value(result))
+
+
 STACKS = {
     "python": 'Traceback (most recent call last):\n  File "/srv/app.py", line 3, in f\n    srv\n    ^\nKeyError: BOOM',
     "node": "Error: BOOM\n    at f (/srv/app.js:3:9)\n    at async /srv/b.js:1:1\n    at srv.map (<anonymous>)",
@@ -112,6 +132,13 @@ STACKS = {
 def test_a_stack_trace_goes_and_its_message_stays(language):
     bare = without_stacks(STACKS[language])
     assert ("BOOM" in bare, "srv" in bare, bare.count(REMOVED)) == (True, False, 1)
+
+
+@pytest.mark.parametrize("language", ["python", "node", "java", "dotnet"])
+@pytest.mark.parametrize("quoted", [json.dumps, repr])
+def test_a_stack_trace_goes_from_a_quoted_string(language, quoted):
+    bare = without_stacks("The API answered " + quoted({"stack": STACKS[language], "status": 500}))
+    assert ("BOOM" in bare, "srv" in bare, bare.endswith("500}")) == (True, False, True)
 
 
 def test_an_error_in_words_is_no_stack_trace():
@@ -149,7 +176,8 @@ from broker.results.masking import Masker
 from broker.results.stacks import without_stacks
 
 masker = Masker(["hunter22"], ["card"])
-for unit in ("eyJ", "sk-", "-----BEGIN PRIVATE KEY-----", '"card":"\\', "  at ", " ", "a.", "<a ", "<!--", "</", "<b>"):
+units = ("eyJ", "sk-", "-----BEGIN PRIVATE KEY-----", '"card":"\\', "  at ", " ", "a.", "<a ", "<!--", "</", "<b>")
+for unit in (*units, "\\n  at ", "'card':'\\", "- \ncard"):
     text = "<p>.eyJ</p>\n" + unit * (300_000 // len(unit))
     masker.text(text), without_stacks(text), page_text(text)
 rows = [{"card": f"4111-{number:08}", "note": f"paid by 4111-{number:08}"} for number in range(20_000)]

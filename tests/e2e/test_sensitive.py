@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.host import STATELESS, YES, RpcError
-from tests.support.world import allow, tool
+from tests.support.world import allow, eventually, tool
 
 CARD = "4111111111111111"
 FORM = {"message": f"Charge {CARD}?", "requestedSchema": {"type": "object", "properties": {}}}
@@ -28,3 +28,13 @@ def test_facts_numbers_questions_and_calls_that_end_early(world):
     entries = world.lines("log")
     assert (len(entries), len(host.questions)) == (4, 1)
     assert CARD not in str([result, host.questions, entries])
+
+
+def test_what_a_server_prints_during_a_call_and_after_it(world):
+    said = {"stderr": f"charging {CARD} with {{'pin': '123'}}\n", "stdout": f"debug {CARD}"}
+    world.mock("pay", tool("check", "read", said), tool("other", "read", {"stderr": f"earlier {CARD}\n"}))
+    host = world.configure(tools={"pay__check": {"sensitive": ["card", "pin"]}}).host()
+    assert [host.read("pay__check", {"card": CARD, "pin": "123"}).code, host.read("pay__other").code] == [None, None]
+    log = world.state / "logs" / "pay.log"
+    eventually(lambda: all(word in log.read_text() for word in ("charging", "debug", "earlier")))
+    assert (CARD in log.read_text(), "123" in log.read_text()) == (False, False)
