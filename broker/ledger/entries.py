@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, insert, select, tuple_, update
 
 from broker.errors import LedgerUnavailable
 from broker.ledger.chain import Chain
 from broker.ledger.database import Database, Row
 from broker.ledger.tables import calls
 from broker.outcomes import MOVES, UNSETTLED, Outcome
-from broker.record import Entry
+from broker.record import Entry, iso
 from catalog.names import matches
 from catalog.values import compact
 
@@ -117,16 +117,24 @@ class Entries:
     def unsettled(self) -> list[Entry]:
         return [_entry(row) for row in self._database.rows(_OPEN) if row["outcome"] in UNSETTLED]
 
-    def search(self, wanted: Filter | None = None, *, newest_first: bool = False) -> Iterator[Entry]:
+    def search(self, wanted: Filter | None = None) -> Iterator[Entry]:
+        """In the order in which they were written, which for a read is when it ended."""
+        return self._paged(wanted or Filter(), ("seq",), backwards=False)
+
+    def by_time(self, wanted: Filter, *, newest_first: bool = False) -> Iterator[Entry]:
+        """In the order in which they were proposed."""
+        return self._paged(wanted, ("time", "seq"), backwards=newest_first)
+
+    def _paged(self, wanted: Filter, order: tuple[str, ...], *, backwards: bool) -> Iterator[Entry]:
         """Read a page at a time, so that a history of any length takes the same memory."""
-        wanted = wanted or Filter()
+        columns = [calls.c[name] for name in order]
         query = select(calls).where(*wanted.conditions()).limit(_PAGE)
-        query = query.order_by(calls.c.seq.desc() if newest_first else calls.c.seq)
+        query = query.order_by(*(column.desc() if backwards else column for column in columns))
         rows = self._database.rows(query)
         while rows:
             yield from (_entry(row) for row in rows if wanted.tool is None or matches(row["tool"], [wanted.tool]))
-            last = rows[-1]["seq"]
-            rows = self._database.rows(query.where(calls.c.seq < last if newest_first else calls.c.seq > last))
+            place, last = tuple_(*columns), tuple_(*(rows[-1][name] for name in order))
+            rows = self._database.rows(query.where(place < last if backwards else place > last))
 
 
 def _stored(values: Row, holder: str | None) -> Row:
@@ -143,9 +151,10 @@ def _entry(row: Row) -> Entry:
         parsed = {name: json.loads(row[name]) for name in _DOCUMENTS if row[name] is not None}
         if not all(isinstance(document, dict) for document in parsed.values()):
             raise TypeError("not an object")
+        iso(row["time"])  # Raises for what is no time.
         parsed["outcome"] = Outcome(row["outcome"])
         return Entry(**{name: row[name] for name in _FIELDS} | parsed)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError, OSError) as error:
         raise LedgerUnavailable(f"The entry of {row['call_id']} is damaged. Run `toolkeeper log --verify`.") from error
 
 

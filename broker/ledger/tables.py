@@ -46,6 +46,7 @@ calls = Table(
     Column("command", Text),
     Column("receipt", Text),
     Index("calls_by_id", "call_id", unique=True),
+    Index("calls_by_time", "time", "seq"),
 )
 for _name, _columns in {
     "calls_by_identity": (calls.c.identity, calls.c.effect_time),

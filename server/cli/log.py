@@ -80,9 +80,9 @@ def _viewer(config: Config) -> tuple[str | None] | None:
 
 
 def _many(ledger: Ledger, wanted: Filter, last: int | None, as_json: bool) -> None:
-    entries: Iterator[Entry] = ledger.entries.search(wanted)
+    entries: Iterator[Entry] = ledger.entries.by_time(wanted)
     if last:
-        entries = reversed(list(islice(ledger.entries.search(wanted, newest_first=True), last)))
+        entries = reversed(list(islice(ledger.entries.by_time(wanted, newest_first=True), last)))
     if as_json:
         for entry in entries:
             print_json(entry.plain())
@@ -142,5 +142,5 @@ def _verify(ledger: Ledger, as_json: bool) -> None:
     else:
         for fault in faults:
             out.print(plain(fault.call_id or "ledger", "red"), fault.problem)
-        out.print(f"{count:,} entries checked: " + (f"{len(faults)} faults." if faults else "the ledger is intact."))
+        out.print(f"{count:,} entries checked: " + (f"{len(faults)} at fault." if faults else "the ledger is intact."))
     sys.exit(1 if faults else 0)

@@ -5,6 +5,7 @@ import json
 import random
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -98,6 +99,14 @@ def test_the_migrations_build_the_tables_that_the_code_expects(ledger):
         assert upgrade(connection)
         context = MigrationContext.configure(connection, opts={"compare_type": True})
         assert (context.get_current_revision(), compare_metadata(context, metadata)) == (REVISION, [])
+
+
+def test_log_lists_calls_in_the_order_in_which_they_were_made(ledger, log, monkeypatch):
+    monkeypatch.setattr("broker.ledger.entries._PAGE", 2)
+    quick = entry("b", age=2)
+    ledger.entries.append(quick, replace(quick, call_id="c"), replace(quick, call_id="d"), entry("a", age=3))
+    for words, expected in [((), "abcd"), (("--last", "3"), "bcd")]:
+        assert [json.loads(line)["call_id"] for line in log("--json", *words).stdout.splitlines()] == list(expected)
 
 
 def test_every_column_is_signed(ledger):

@@ -37,6 +37,7 @@ def upgrade() -> None:
         *_texts("command", "receipt", nullable=True),
     )
     op.create_index("calls_by_id", "calls", ["call_id"], unique=True)
+    op.create_index("calls_by_time", "calls", ["time", "seq"])
     for name, columns in {
         "calls_by_identity": ["identity", "effect_time"],
         "calls_by_request_key": ["request_key"],
