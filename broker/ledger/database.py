@@ -172,5 +172,8 @@ def upgrade(connection: Connection) -> bool:
 
 def unusable(name: str, error: Exception) -> LedgerUnavailable:
     # The rest of the library's text would quote the statement's values.
-    cause = str(getattr(error, "orig", error)).partition("\n")[0]
+    original = getattr(error, "orig", error)
+    cause = str(original).partition("\n")[0]
+    if getattr(original, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return LedgerUnavailable(f"The ledger {name} is damaged: {cause}. Restore it, or move it aside.")
     return LedgerUnavailable(f"The ledger {name} cannot be used: {cause}")

@@ -59,7 +59,7 @@ def test_a_damaged_ledger_is_reported_and_never_replaced(world, shop):
 
     path.write_bytes(DAMAGE["not a database"](good))
     ran = world.run("log", "--verify")
-    assert (ran.returncode, "ledger.db" in ran.stderr) == (1, True)
+    assert (ran.returncode, "ledger.db is damaged" in ran.stderr) == (1, True)
     host = world.host()
     for kind, damage in DAMAGE.items():
         path.write_bytes(damage(good))
