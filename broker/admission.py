@@ -8,6 +8,14 @@ from broker.outcomes import UNSETTLED, Outcome
 from broker.question import Question
 from broker.record import Approval, ApprovalState, Entry, Grant, iso
 
+_STATES = {
+    Outcome.SUCCEEDED: "already succeeded",
+    Outcome.DISPATCHED: "is still running",
+    Outcome.ACCEPTED: "was accepted and is not finished",
+    Outcome.PARTIAL: "was partly carried out",
+    Outcome.UNKNOWN: "may have been carried out (its outcome is unknown)",
+}
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -88,13 +96,26 @@ class Refuse:
 Step = Send | Ask | Wait | Adopt | Reconcile | Recall | Refuse
 
 
-def declined() -> Refusal:
-    return Refusal("user_declined", "A person declined this call. Do not send it again unless they ask for it.")
+def naming_the_first(refusal: Refusal, approval: Approval) -> Refusal:
+    """A model that never got the first answer would otherwise tell the user that nothing has happened."""
+    if approval.repeat_of is None:
+        return refusal
+    state = _STATES[Outcome(str(approval.question.repeats))]
+    said = f"An identical call, {approval.repeat_of}, {state}; get_call tells more."
+    for_user = f"This is a repeat: an identical call {state}. {refusal.plain()['message_for_user']}"
+    extra = refusal.extra | {"repeat_of": approval.repeat_of, "message_for_user": for_user}
+    return replace(refusal, message=f"{said} {refusal.message}", extra=extra)
+
+
+def declined(approval: Approval) -> Refusal:
+    message = "A person declined this call. Do not send it again unless they ask for it."
+    again = {"message_for_user": "Sending it again was declined."} if approval.repeat_of else {}
+    return naming_the_first(Refusal("user_declined", message, again), approval)
 
 
 def lapsed(approval: Approval) -> Refusal:
     message = "The request for approval has expired. Sending the call again asks anew."
-    return Refusal("approval_required", message, {"approval_id": approval.approval_id})
+    return naming_the_first(Refusal("approval_required", message, {"approval_id": approval.approval_id}), approval)
 
 
 def under_same_key(keyed: Entry, identity: str) -> Recall | Refuse:
@@ -110,7 +131,7 @@ def after_closing(approval: Approval, now: float) -> Recall | Refuse | None:
         case ApprovalState.SPENT:
             return Recall(approval.call_id)
         case ApprovalState.DENIED | ApprovalState.DECLINED:
-            return Refuse(declined())
+            return Refuse(declined(approval))
         case ApprovalState.LAPSED:
             return Refuse(lapsed(approval))
         case _:
@@ -172,12 +193,5 @@ def _warned_of(approval: Approval, repeated: Entry) -> bool:
 
 
 def _repeat_warning(earlier: Entry) -> str:
-    state = {
-        Outcome.SUCCEEDED: "already succeeded",
-        Outcome.DISPATCHED: "is still running",
-        Outcome.ACCEPTED: "was accepted and is not finished",
-        Outcome.PARTIAL: "was partly carried out",
-        Outcome.UNKNOWN: "may have been carried out (its outcome is unknown)",
-    }[earlier.outcome]
-    when = iso(earlier.time)[:19].replace("T", " ")
+    state, when = _STATES[earlier.outcome], iso(earlier.time)[:19].replace("T", " ")
     return f"This is a repeat: the identical call {earlier.call_id} of {when} UTC {state}. Approving sends it again."

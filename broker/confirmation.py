@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from broker.admission import naming_the_first
 from broker.call import Proposal
 from broker.core import Broker
 from broker.errors import NotDecidable, Refusal
@@ -46,12 +47,13 @@ def approval_required(approval: Approval, console: str | None) -> Refusal:
     else:
         command = f"toolkeeper approve {approval.approval_id}"
         how = f"To allow this, approve it in the Toolkeeper console, or run `{command}` in your own terminal."
-    return Refusal(
+    refusal = Refusal(
         "approval_required",
         "This call has not been sent: it waits for a person. Tell the user. When they have approved it, send the "
         "same call again, unchanged.",
         {"approval_id": approval.approval_id, "message_for_user": how},
     )
+    return naming_the_first(refusal, approval)
 
 
 def invalid_state() -> Refusal:
@@ -70,7 +72,7 @@ class Confirmation:
         settings = self.broker.settings.confirm
         has_forms = settings.elicit and "form" in elicitation_modes(self.host.capabilities)
         if approval.question.approver_roles or not has_forms:
-            for announce in () if approval.question.approver_roles else self.broker.announcers:
+            for announce in self.broker.announcers:
                 announce(approval)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._decided(approval), settings.wait)

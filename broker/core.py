@@ -42,7 +42,8 @@ class Broker:
         self.calls = Background()
         self.chores = Background()
         self.announcers: list[Callable[[Approval], None]] = []
-        """Told of each call that waits for a person whom its host cannot ask. They must not block."""
+        """Told of each call that waits for a person whom its host cannot ask: its caller, or a second one.
+        They must not block."""
         self.config_problem: str | None = None
         """Why the config file, as it now stands, is not the one in force."""
 

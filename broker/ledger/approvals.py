@@ -76,7 +76,7 @@ class Approvals:
                 self._grants.give(approval)
             if approve:
                 return self.set_state(approval, ApprovalState.APPROVED)
-            return self.close(approval, ApprovalState.DENIED, declined())
+            return self.close(approval, ApprovalState.DENIED, declined(approval))
 
     def set_state(self, approval: Approval, state: ApprovalState) -> Approval:
         values = {"state": state.value, "decided_by": approval.decided_by, "decided_in": approval.decided_in}

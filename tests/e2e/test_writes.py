@@ -129,10 +129,13 @@ def test_permission_denied(host, shop, call):
 def test_a_repeat_needs_a_person_whatever_the_rules_allow(host, shop, call):
     first = host.write("shop__pay", call | {"amount": 5})
     same = {"amount": 5.0} | call
-    assert host.write("shop__pay", same).code == "approval_required"
+    waiting = host.write("shop__pay", same).error
+    assert (waiting["code"], waiting["repeat_of"]) == ("approval_required", first.call_id)
     assert f"repeat: the identical call {first.call_id}" in host.questions[-1]["params"]["message"]
     host.answer = NO
-    assert (host.call("shop__pay", same).code, len(sent(shop, call))) == ("user_declined", 1)
+    declined = host.call("shop__pay", same)
+    assert (declined.code, len(sent(shop, call))) == ("user_declined", 1)
+    assert all("already succeeded" in error["message_for_user"] for error in (waiting, declined.error))
     host.answer = YES
     assert host.write("shop__pay", same).outcome == "succeeded"
     assert len({each["request_id"] for each in sent(shop, call)}) == len(sent(shop, call)) == 2
