@@ -131,9 +131,12 @@ class Writes:
 
     def resolve(self, call_id: str, outcome: Outcome, person: Principal) -> Entry:
         entry = self._entries.get(call_id)
-        if entry is None or not may_settle(person, entry):
+        if entry is None or not (entry.owner == person.key or may_settle(person, entry)):
             raise NotDecidable(f"There is no call {call_id}.")
-        if settled := self.settle(call_id, outcome, {"by": "person", "principal": person.id}):
+        if entry.outcome in UNSETTLED and not may_settle(person, entry):
+            raise NotDecidable(f"Call {call_id} needed a second person to approve it, and needs one to settle it.")
+        evidence = {"by": "person", "principal": person.id}
+        if entry.outcome in UNSETTLED and (settled := self.settle(call_id, outcome, evidence)):
             return settled
         raise NotDecidable(f"Call {call_id} is {entry.outcome}. Only unknown, accepted and partial calls are settled.")
 

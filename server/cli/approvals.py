@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from broker.authority import may_settle
+from broker.authority import may_approve, may_settle
 from broker.inert import inert, inert_json
 from broker.outcomes import Outcome
 from server.cli.options import config_option, json_option, open_ledger, yes_option
@@ -40,13 +40,15 @@ def approvals(config_file: Path | None, as_json: bool) -> None:
         out.print(question_text(approval.question), soft_wrap=True)
         if approval.owner != config.principal.key:
             out.print(plain(f"  asked by {approval.principal}" + (f" of {approval.tenant}" if approval.tenant else "")))
+        hint = "or deny" if may_approve(config.principal, approval) else "for that person to run; you can deny"
         out.print(
-            f"  toolkeeper approve {approval.approval_id}", plain(f"(or deny; {minutes} min left)", "dim"), end="\n\n"
+            f"  toolkeeper approve {approval.approval_id}", plain(f"({hint}; {minutes} min left)", "dim"), end="\n\n"
         )
     for entry in unsettled:
         out.print(plain(entry.tool, "bold"), status(entry.outcome), plain(f"since {local_time(entry.time)}", "dim"))
         out.print(f"    {inert_json((entry.command or {}).get('arguments'))}", soft_wrap=True)
-        out.print(f"  toolkeeper resolve {entry.call_id} succeeded|failed\n")
+        hint = "" if may_settle(config.principal, entry) else " (for a second person to run)"
+        out.print(f"  toolkeeper resolve {entry.call_id} succeeded|failed{hint}\n")
     if not waiting and not unsettled:
         out.print("Nothing is waiting.")
 

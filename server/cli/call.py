@@ -6,6 +6,7 @@ import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,25 @@ from broker.driver import Call
 from broker.host import Nobody
 from broker.inert import inert_json
 from broker.question import Question
-from broker.record import Entry
-from broker.results.content import text_of
+from broker.record import Approval, Entry
+from broker.results.content import has_text, text_of
 from broker.results.reply import Reply
 from broker.session import Session
 from catalog.values import Object
 from server.cli.options import config_option, json_option, log_to_stderr
 from server.cli.output import agreed, err, lines, plain, print_json, print_table, question_text, status
 from server.config import Config, load_config
+
+# Messages are worded for a model, whose tools a person at a terminal does not have.
+_NEXT_STEPS = {
+    "unknown_tool": "`toolkeeper tools --why` lists the tools.",
+    "precondition_failed": "Each command is a session of its own: say what has succeeded with --after TOOL.",
+    **dict.fromkeys(("policy_error", "fact_unavailable"), "`toolkeeper log {}` gives the cause."),
+    **dict.fromkeys(
+        ("outcome_unknown", "accepted", "partial"),
+        "Once you know what came of it: `toolkeeper resolve {} succeeded|failed`.",
+    ),
+}
 
 
 class Terminal(Nobody):
@@ -85,11 +97,17 @@ async def _run(config: Config, name: str, arguments: Any, dry_run: bool, after: 
     for tool in after:
         session.has_succeeded(tool)
     async with Broker(config) as broker:
+        broker.announcers.append(partial(_say_waiting, config.confirm.wait))
         with broker.telemetry.local_call(config.principal.id) as operation:
             one = Call(broker, Proposal(name, arguments, config.principal), session, Terminal(), operation)
             ended = await (one.preview() if dry_run else one.run())
     assert isinstance(ended, Reply | Entry), "a terminal is not stateless"
     return ended
+
+
+def _say_waiting(seconds: float, approval: Approval) -> None:
+    err.print(question_text(approval.question))
+    err.print(f"Waiting up to {seconds:g} s for that person to run `toolkeeper approve {approval.approval_id}`.")
 
 
 def _print_decision(entry: Entry, as_json: bool) -> None:
@@ -117,11 +135,21 @@ def _print_reply(reply: Reply, as_json: bool) -> None:
         print_json({"ok": not reply.code, "call_id": reply.call_id, "outcome": reply.outcome} | said)
         return
     if reply.refusal:
-        error = reply.refusal.plain()
-        err.print(
-            plain(error["code"], "red"), plain(error["message_for_user" if "approval_id" in error else "message"])
-        )
+        _print_error(reply.refusal.plain())
     else:
-        text = text_of(reply.tool_result())
-        click.echo(lines(text), nl=not text.endswith("\n"))
+        result = reply.tool_result()
+        if text := text_of(result):
+            click.echo(lines(text), nl=not text.endswith("\n"))
+        if unshown := sorted({block["type"] for block in result["content"] if not has_text(block)}):
+            err.print(plain(f"The result holds more than text ({', '.join(unshown)}). --json shows all of it.", "dim"))
     err.print(status(reply.outcome), plain(reply.call_id, "dim"))
+    if step := _NEXT_STEPS.get(reply.code or reply.outcome):
+        err.print(plain(step.format(reply.call_id), "dim"))
+
+
+def _print_error(error: Object) -> None:
+    fields = error.get("fields", {})
+    for_user = fields or "approval_id" in error or "repeat_of" in error
+    err.print(plain(error["code"], "red"), plain(error["message_for_user" if for_user else "message"]))
+    for name, fault in fields.items():
+        err.print(plain(f"  {name} {fault}"))

@@ -116,3 +116,27 @@ def test_a_dry_run_tells_of_a_repeat_and_takes_what_came_before(world):
     [sent] = world.lines("call", "shop__refund", "--after", "shop__get")
     [again] = world.lines("call", "shop__refund", "--after", "shop__get", "--dry-run")
     assert (again["decision"], again["checks"]["repeat_of"]) == ("confirm", sent["call_id"])
+
+
+def test_call_tells_a_person_what_to_do_next(world):
+    picture = {"result": {"content": [{"type": "image", "data": "AA==", "mimeType": "image/png"}]}}
+    world.mock("shop", tool("photo", "read", picture, fields={"id": "string"}))
+    world.configure()
+    assert "  id must be a string, got 5\n" in world.run("call", "shop__photo", '{"id": 5}').stderr
+    assert "more than text (image)" in world.run("call", "shop__photo").stderr
+
+
+def test_what_needs_a_second_person_says_so_at_every_step(world):
+    world.mock("shop", tool("refund", "write", {"exit": 1}))
+    rules = [{"id": "big", "effect": "confirm", "approver_role": "manager"}]
+    world.configure(rules=rules)
+    assert "Waiting up to 0 s for that person" in world.run("call", "shop__refund").stderr
+    assert "for that person to run" in here(world, "approvals").stdout
+    (waiting,) = objects(world, "approvals")
+    world.configure(rules=rules, principal={"id": "user-2", "roles": ["manager"]})
+    assert here(world, "approve", waiting["approval_id"], "--yes").exit_code == 0
+    world.configure(rules=rules)
+    assert f"toolkeeper resolve {waiting['call_id']}" in world.run("call", "shop__refund").stderr
+    assert "for a second person to run" in here(world, "approvals").stdout
+    refused = here(world, "resolve", waiting["call_id"], "failed")
+    assert (refused.exit_code, "needs one to settle it" in refused.stderr) == (1, True)
