@@ -7,7 +7,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from catalog.schema import compile_schema, facets, properties, usable_schema, with_defaults
+from catalog.schema import Defaults, compile_schema, facets, properties, usable_schema
 from catalog.values import Object, compact, shorten
 
 # More than a model can mend in one turn; past this, a huge wrong array would only cost time.
@@ -37,7 +37,7 @@ class ArgumentSchema:
         self.schema, self.unenforced = usable_schema(schema)
         self.fields = properties(self.schema, self.schema)
         self._validators = [compile_schema(self.schema), *(compile_schema(each, formats=True) for each in overlays)]
-        self._has_defaults = '"default"' in compact(self.schema)
+        self._defaults = Defaults(self.schema) if '"default"' in compact(self.schema) else None
         parts = facets(self.schema, self.schema)
         self.is_open = not any("properties" in part for part in parts) or any(
             part.get(key, False) is not False
@@ -53,7 +53,7 @@ class ArgumentSchema:
         return field in self.named or self.is_open or any(pattern.is_valid(field) for pattern in self._name_patterns)
 
     def with_defaults(self, arguments: Object) -> Object:
-        return with_defaults(self.schema, self.schema, arguments) if self._has_defaults else arguments
+        return self._defaults.filled(self.schema, arguments) if self._defaults else arguments
 
     def errors(self, arguments: Object) -> Iterator[jsonschema_rs.ValidationError]:
         for validator in self._validators:
@@ -90,10 +90,10 @@ def _describe(error: jsonschema_rs.ValidationError, secret: Collection[str]) -> 
     else:
         quoted = not any(step in secret for step in path) and not isinstance(error.instance, dict | list)
         got = f", got {shorten(compact(error.instance), 80)}" if quoted else ""
-        yield dotted(path), _expectation(kind, detail) + got
+        yield dotted(path), _expectation(kind, detail, dotted(path)) + got
 
 
-def _expectation(kind: str, detail: Object) -> str:
+def _expectation(kind: str, detail: Object, field: str) -> str:
     match kind:
         case "type":
             return "must be " + " or ".join(_TYPES.get(name, f"a {name}") for name in detail["types"])
@@ -104,7 +104,11 @@ def _expectation(kind: str, detail: Object) -> str:
         case "pattern":
             return f"must match {shorten(detail['pattern'], 200)}"
         case "anyOf" | "oneOf" if branches := [branch for branch in detail.get("context", ()) if branch]:
-            options = (": ".join(next(_describe_branch(branch[0]))) for branch in branches[:6])
+            faults = [next(_describe_branch(branch[0])) for branch in branches[:6]]
+            if all(place == field and fault.startswith("must ") for place, fault in faults):
+                verb = "must be " if all(fault.startswith("must be ") for _, fault in faults) else "must "
+                return verb + " or ".join(fault.removeprefix(verb) for _, fault in faults)
+            options = (": ".join(fault) for fault in faults)
             return "must fit one of its forms (" + "; or ".join(options) + ")"
         case _ if kind in _BOUNDS:
             return _BOUNDS[kind].format(detail["limit"], s="" if detail["limit"] == 1 else "s")

@@ -213,17 +213,45 @@ def properties(root: Object, node: Any, *, branches: bool = True) -> Object:
     return named
 
 
-def with_defaults(root: Object, node: Any, value: Any) -> Any:
-    """`value` as the server will read it: omitted fields hold their schema's default."""
-    if not isinstance(value, dict):
-        return value
-    filled = dict(value)
-    for name, field in properties(root, node, branches=False).items():
-        if name in value:
-            filled[name] = with_defaults(root, field, value[name])
-        elif declared := [facet for facet in facets(root, field, branches=False) if "default" in facet]:
-            filled[name] = declared[0]["default"]
-    return filled
+class Defaults:
+    """Fills in what a schema says of omitted fields. Each part of it is read once, however long an array is."""
+
+    def __init__(self, root: Object) -> None:
+        self._root = root
+        self._read: dict[int, tuple[Object, Object, Any]] = {}
+
+    def filled(self, node: Any, value: Any) -> Any:
+        """`value` as the server will read it."""
+        if not isinstance(node, dict) or not isinstance(value, dict | list):
+            return value
+        if id(node) not in self._read:
+            self._read[id(node)] = self._fields_defaults_and_items(node)
+        fields, defaults, items = self._read[id(node)]
+        if isinstance(value, list):
+            return [self.filled(items, item) for item in value]
+        given = {name: self.filled(fields.get(name), item) for name, item in value.items()}
+        return given | {name: default for name, default in defaults.items() if name not in given}
+
+    def _fields_defaults_and_items(self, node: Object) -> tuple[Object, Object, Any]:
+        parts = _facets_of_present(self._root, node)
+        fields = properties(self._root, {"allOf": parts}, branches=False)
+        defaults = {
+            name: declared[0]["default"]
+            for name, field in fields.items()
+            if (declared := [facet for facet in facets(self._root, field, branches=False) if "default" in facet])
+        }
+        items = next((part["items"] for part in parts if "items" in part and "prefixItems" not in part), None)
+        return fields, defaults, items
+
+
+def _facets_of_present(root: Object, node: Any) -> list[Object]:
+    """The schemas that always apply to a value that is not null. Generators write "optional" as a choice with null."""
+    parts = facets(root, node, branches=False)
+    for choice in [part.get("anyOf") or part.get("oneOf") or () for part in parts]:
+        others = [each for each in choice if not (isinstance(each, dict) and each.get("type") == "null")]
+        if len(others) == 1:
+            parts += facets(root, others[0], branches=False)
+    return parts
 
 
 def unknown_keywords(schema: Object) -> list[str]:

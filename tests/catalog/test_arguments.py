@@ -82,6 +82,19 @@ def test_a_value_is_judged_in_the_schemas_own_dialect(dialect, field, good, bad)
     assert schema.faults({"value": bad})
 
 
+def test_a_choice_of_plain_kinds_is_said_in_one_breath():
+    schema = ArgumentSchema(of(since={"anyOf": [{"type": "string"}, {"type": "null"}]}))
+    assert schema.faults({"since": 5}) == {"since": "must be a string or null, got 5"}
+
+
+def test_defaults_are_filled_in_inside_arrays_and_optional_objects():
+    line = {"$ref": "#/$defs/line"}
+    written = of(lines={"items": line}, extra={"anyOf": [line, {"type": "null"}]}, either={"anyOf": [line, of()]})
+    schema = ArgumentSchema(written | {"$defs": {"line": of(count={"default": 1})}})
+    filled = schema.with_defaults({"lines": [{}, {"count": 2}], "extra": {}, "either": {}})
+    assert filled == {"lines": [{"count": 1}, {"count": 2}], "extra": {"count": 1}, "either": {}}
+
+
 def test_a_pattern_that_does_not_compile_costs_only_itself():
     written = of(name={"pattern": r"^[\w-.]+$", "maxLength": 3}, id={"pattern": "^o"})
     schema = ArgumentSchema(written)
