@@ -5,7 +5,9 @@ from typing import Any
 
 from catalog.contract import Contract
 from catalog.schema import facets, resolve, subschemas, usable_schema
-from catalog.values import Object
+from catalog.values import Object, strings
+
+_BOUNDED = ("imum", "Length", "Items", "Properties")
 
 
 def model_schema(contract: Contract) -> Object:
@@ -21,11 +23,14 @@ def model_schema(contract: Contract) -> Object:
     references = [(node, resolve(schema, node["$ref"])) for node in subschemas(schema) if "$ref" in node]
     for facet in facets(schema, schema):
         fields = facet.get("properties", {})
-        for name in contract.inject:
-            fields.pop(name, None)
+        # An overlay under a glob may name fields that this tool does not have, and would refuse.
+        for name in [name for name in fields if name in contract.inject or not contract.arguments.admits(name)]:
+            del fields[name]
         for name, default in contract.defaults.items():
             if isinstance(fields.get(name), dict):
                 fields[name]["default"] = default
+                if not contract.sensitive.isdisjoint([name, *strings(default)]):
+                    del fields[name]["default"]
         if "required" in facet:
             facet["required"] = [name for name in facet["required"] if name not in contract.inject | contract.defaults]
     for number, (node, target) in enumerate(references):
@@ -50,12 +55,21 @@ def _is_usable(schema: Object) -> bool:
     return True
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def _lay_over(schema: Object, overlay: Object) -> None:
+    """Both hold, so where both set a limit the stricter one is shown."""
     for key, value in overlay.items():
         present: Any = schema.get(key)
         if isinstance(present, dict) and isinstance(value, dict):
             _lay_over(present, value)
         elif key in ("required", "allOf") and isinstance(present, list):
             present += [item for item in copy.deepcopy(value) if item not in present]
+        elif key.endswith(_BOUNDED) and _is_number(present) and _is_number(value):
+            schema[key] = (min if "max" in key.lower() else max)(present, value)
+        elif key == "enum" and isinstance(present, list) and isinstance(value, list):
+            schema[key] = [option for option in present if option in value]
         elif key != "$schema":
             schema[key] = copy.deepcopy(value)

@@ -36,6 +36,15 @@ def test_the_model_is_shown_overlays_and_defaults_but_no_injected_field():
     assert shown["properties"]["currency"]["default"] == "CNY"
 
 
+def test_the_model_is_shown_nothing_that_would_be_refused_and_no_sensitive_default():
+    fields = {"count": {"minimum": 1, "maximum": 10}, "kind": {"enum": ["a", "b"]}, "card": "string"}
+    overlay = {"properties": {"count": {"minimum": 2, "maximum": 99}, "kind": {"enum": ["b", "c"]}, "other": {}}}
+    settings = {"schema": overlay, "defaults": {"card": "4111"}, "sensitive": ["card"]}
+    shown = model_schema(Gate(tool("get", fields=fields), tools={"shop__*": settings}).view.find("shop__get"))
+    expected = {"count": {"minimum": 2, "maximum": 10}, "kind": {"enum": ["b"]}, "card": {"type": "string"}}
+    assert shown["properties"] == expected
+
+
 def test_a_refusal_is_the_error_object_and_never_a_command():
     decision = gate().decide("shop__refund", {"amount": 0, "user": "user-1", "approved": True})
     envelope = decision.refusal.envelope("call_1")
