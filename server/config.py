@@ -13,13 +13,20 @@ from broker.authority import OPERATOR
 from broker.settings import Settings
 from broker.upstream.settings import ServerSettings
 from broker.version import NAME
-from catalog.values import Object, strings
+from catalog.names import SEPARATOR
+from catalog.values import Object, dig, strings
 from server.documents import ConfigError as ConfigError
 from server.documents import Document, read_document
 from server.exports import read_export
 from server.identity.settings import AuthSettings
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+# Taken as they are, `${HOME}` would be a folder's name, `${USER}` everybody's, and `${STAGE}` would slip past a rule.
+_UNEXPANDED = {
+    **dict.fromkeys([("state_dir",), ("telemetry", "file"), ("contracts", "pins")], "a path can start with ~"),
+    ("principal", "id"): "leave it out to get the OS user",
+    ("environment",): "write its name",
+}
 _HOST_KEYS = {"serverUrl": "url", "httpUrl": "url"}
 _HOST_TRANSPORTS = {"streamable-http": "http", "streamableHttp": "http"}
 
@@ -60,17 +67,12 @@ def load_config(path: Path | None = None, *, with_team_pins: bool = True) -> Con
         raise ConfigError(document.fault([], "must be a mapping with a `servers` key"))
     data, renamed = dict(document.data), {}
     if "mcpServers" in data and "servers" not in data:
-        if ignored := next((key for key in ("rules", "tenants") if key in data), None):
+        if ignored := next((key for key in data if _meant_for_toolkeeper(key, document)), None):
             raise ConfigError(
                 document.fault([ignored], "would be ignored beside `mcpServers`; rename that to `servers`")
             )
         data, renamed = {"servers": _from_host(document)}, {"servers": "mcpServers"}
-
-    for key, section in data.items():
-        # No path, command or address can hold one. In double quotes, the `\0` of `C:\0ld` makes it.
-        if key not in ("tools", "rules") and any("\0" in text for text in strings(section)):
-            problem = "holds a NUL character; inside double quotes, write a backslash as \\\\"
-            raise ConfigError(document.fault([renamed.get(key, key)], problem))
+    _refuse_misleading_text(document, data, renamed)
 
     folder = path.parent
     for section in ("ledger", "auth", "confirm"):
@@ -90,6 +92,27 @@ def load_config(path: Path | None = None, *, with_team_pins: bool = True) -> Con
     if (pins := config.contracts.pins) is None:
         return config
     return config.model_copy(update={"guarded_files": (path, pins), "team_pins": read_export(pins)})
+
+
+def _refuse_misleading_text(document: Document, data: Object, renamed: dict[str, str]) -> None:
+    for key, section in data.items():
+        # No path, command or address can hold one. In double quotes, the `\0` of `C:\0ld` makes it.
+        if key not in ("tools", "rules") and any("\0" in text for text in strings(section)):
+            problem = "holds a NUL character; inside double quotes, write a backslash as \\\\"
+            raise ConfigError(document.fault([renamed.get(key, key)], problem))
+
+    for place, instead in _UNEXPANDED.items():
+        if "${" in str(dig(data, *place)):
+            raise ConfigError(document.fault(place, f"variables are not expanded here; {instead}"))
+
+
+def _meant_for_toolkeeper(key: str, document: Document) -> bool:
+    """Hosts keep their settings in JSON, and some have a `tools` or a `telemetry` of their own."""
+    if document.path.suffix.lower() in (".yaml", ".yml"):
+        return key in Config.model_fields
+    value = document.data[key]
+    names = value if key == "tools" and isinstance(value, dict) else ()
+    return key in ("rules", "tenants") or any(SEPARATOR in name or "*" in name for name in names)
 
 
 def _from_host(document: Document) -> Any:

@@ -17,6 +17,8 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.scanner import Scanner, ScannerError
 
 from broker.inert import inert
+from catalog.schema import facets, properties, subschemas
+from catalog.values import Object
 
 Model = TypeVar("Model", bound=BaseModel)
 Place = Sequence[str | int]
@@ -31,6 +33,7 @@ STRING_OR_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?\*/)|/\*.*", re.DO
 _STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 # JSON keeps these in a string as they are. YAML refuses them, or reads them as line breaks.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_KIND_OF_VALUE = re.compile(r"(?:literal|tuple|list|dict|function-\w+)\[")
 _PLAINER = {
     "path_type": "must be a path",
     "float_parsing": "must be a number, without a unit",
@@ -111,29 +114,43 @@ class Document:
         try:
             return model.model_validate(data)
         except ValidationError as invalid:
-            faults: dict[str, None] = {}
+            problems: dict[tuple[str | int, ...], dict[str, None]] = {}
             for error in invalid.errors():
-                place = list(error["loc"])
+                # A value that fits no kind that its key takes has an error for each kind, named after it.
+                place = [step for step in error["loc"] if not _KIND_OF_VALUE.match(str(step))]
                 if place and renamed:
                     place[0] = renamed.get(str(place[0]), place[0])
-                faults[self.fault(place, _problem(error, model))] = None
+                problems.setdefault(tuple(place), {})[_problem(error, model)] = None
+            faults = (self.fault(place, ", or ".join(said)) for place, said in problems.items())
             raise ConfigError("\n".join(faults)) from None
 
 
 def _problem(error: ErrorDetails, model: type[BaseModel]) -> str:
     if error["type"] == "extra_forbidden":
         schema = model.model_json_schema()
-        known = {name for each in [schema, *schema.get("$defs", {}).values()] for name in each.get("properties", ())}
+        known = {name for each in subschemas(schema) for name in each.get("properties", ())}
         key = str(error["loc"][-1])
+        close = get_close_matches(key, _keys_at(schema, error["loc"][:-1]), n=1)
         if key[:1].isspace():
             return "it is indented with a character that only looks like a space; use plain spaces"
         if key in known:
             return "this key does not belong here; check its indentation"
-        close = get_close_matches(key, known, n=1)
+        if error["input"] is None and not close:
+            return "unknown key, without a value; inside { }, text that holds a comma needs quotes"
         return "unknown key" + (f"; did you mean `{close[0]}`?" if close else "")
     if error["input"] is None and error["type"] != "missing":
         return "has no value; give it one or remove the key"
+    if error["type"] == "string_pattern_mismatch":
+        return f"must match {error['ctx']['pattern']}"
     return _PLAINER.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+
+
+def _keys_at(schema: Object, place: Place) -> list[str]:
+    node: Any = schema
+    for step in place:
+        inner = (each.get("items") or each.get("additionalProperties") for each in facets(schema, node))
+        node = properties(schema, node).get(str(step)) or next(filter(None, inner), None)
+    return list(properties(schema, node))
 
 
 def read_text(path: Path) -> str:

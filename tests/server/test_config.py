@@ -64,6 +64,12 @@ def fault(load):
         (NO_SERVERS + "tools:\n  a:\n    risk: safe\n", 4, "'read', 'write' or 'destructive'"),
         (NO_SERVERS + "tools:\n  a:\n    schema: {type: strng}\n", 4, "not a valid JSON Schema"),
         (NO_SERVERS + "tools:\n  a:\n    schema: {pattern: '('}\n", 4, "does not compile"),
+        (NO_SERVERS + "confirm:\n  expire: 5\n", 3, "unknown key; did you mean `expires`?"),
+        (NO_SERVERS + "rules: [{id: a, effect: deny, message: No, never}]\n", 2, "holds a comma needs quotes"),
+        ("servers:\n  shop: {command: x, roots: all}\n", 2, "roots: must be 'none' or 'host', or must be a list"),
+        (RULE + "    code: Too Much\n", 5, "code: must match"),
+        (NO_SERVERS + "state_dir: ${HOME}/state\n", 2, "not expanded here"),
+        (NO_SERVERS + "environment: ${STAGE}\n", 2, "not expanded here"),
         (NO_SERVERS + "---\nrules: []\n", 2, "second document"),
         ("environment: prod\n", 1, "servers: is required"),
         ("", 1, "must be a mapping"),
@@ -126,10 +132,10 @@ def test_variables_expand_once_and_only_in_servers(load, monkeypatch):
         "good": {"command": "x", "args": ["${SET}", "${UNSET:-a}", "${EMPTY:-b}", "${EMPTY}", "$SET"]},
         "lacking": {"url": "${UNSET}"},
     }
-    config = load(json.dumps({"servers": servers, "environment": "${SET}"}))
+    config = load(json.dumps({"servers": servers, "tools": {"a": {"description": "${SET}"}}}))
     assert config.servers["good"].args == ("${EMPTY} \\1", "a", "b", "", "$SET")
     assert [server.unset_variables for server in config.servers.values()] == [(), ("UNSET",)]
-    assert config.environment == "${SET}"
+    assert config.tools["a"].description == "${SET}"
 
 
 def test_relative_paths_start_at_the_files_folder(load, tmp_path):
@@ -183,8 +189,13 @@ def test_an_error_in_a_json_file_names_its_line(fault, server, words):
     assert words in said
 
 
-def test_rules_beside_a_hosts_servers_are_not_dropped_in_silence(fault):
+def test_rules_beside_a_hosts_servers_are_not_dropped_in_silence(load, fault):
     assert "rules" in fault("mcpServers: {shop: {command: x}}\nrules: [{id: a, effect: deny}]")
+    assert "limits: would be ignored" in fault("mcpServers: {}\nlimits: {calls_per_minute: 1}")
+    assert "tools: would be ignored" in fault('{"mcpServers": {}, "tools": {"shop__pay": {}}}', "host.json")
+    assert (
+        load('{"mcpServers": {}, "tools": {"sandbox": true}, "telemetry": {"enabled": true}}', "host.json").tools == {}
+    )
 
 
 def test_a_file_past_a_limit_is_refused(fault):
