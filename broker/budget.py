@@ -75,7 +75,7 @@ class Budget:
 
     def _too_many(self, window: str, key: str, limit: int) -> Refusal | None:
         if wait := self._windows[window].wait(key, limit):
-            return Refusal.until("rate_limited", f"The limit{key and f' for {key}'} is {limit} calls a minute.", wait)
+            return Refusal.until("rate_limited", f"The limit on calls{key and f' of {key}'} is {limit} a minute.", wait)
         return None
 
     def spend(self, proposal: Proposal, contract: Contract | None, limits: Limits) -> Refusal | None:

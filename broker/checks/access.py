@@ -4,7 +4,7 @@ from difflib import get_close_matches
 
 from broker.decision import Decision
 from broker.errors import Refusal
-from catalog.inventory import View
+from catalog.inventory import OWN_TOOLS, View
 from catalog.values import shorten
 
 # Past this many tools, guessing at a misspelling costs more than the search that the model is sent to.
@@ -38,6 +38,10 @@ def budget(decision: Decision) -> None:
 
 def _unknown_tool(name: str, view: View, why: str) -> Refusal:
     """The same words whether the tool is hidden or absent."""
+    if name in OWN_TOOLS:
+        return Refusal(
+            "unknown_tool", f"{name} is Toolkeeper's own tool, not a server's. Call it directly.", detail=why
+        )
     name = shorten(name, 200)
     candidates = view.visible if len(view.visible) <= _MOST_TOOLS_TO_GUESS_FROM else []
     unprefixed = [contract.name for contract in candidates if contract.tool == name]

@@ -12,7 +12,7 @@ from mcp.server.context import CallNext, HandlerResult
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
 from mcp.shared.exceptions import MCPError
-from mcp_types import NotificationParams, RequestParams
+from mcp_types import INVALID_PARAMS, NotificationParams, RequestParams
 
 from broker.confirmation import trace_of
 from broker.core import Broker
@@ -66,6 +66,8 @@ class Face(Server[Any]):
         return super().create_initialization_options(NotificationOptions(True, True, True))
 
     async def _adapt(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        if ctx.method == "tools/call" and not isinstance((ctx.params or {}).get("name"), str):
+            raise MCPError(INVALID_PARAMS, "tools/call needs `name`: the name of a tool, as text.")
         if ctx.method == "tools/call" and ctx.params and not isinstance(ctx.params.get("arguments"), dict | None):
             # The SDK would refuse these without a record, or a word that the model can use.
             ctx = replace(ctx, params={**ctx.params, "arguments": {}, _SET_ASIDE: ctx.params["arguments"]})

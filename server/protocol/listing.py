@@ -44,7 +44,7 @@ FIND_TOOLS: Object = {
                 "maxItems": MOST_QUERIES,
                 "description": 'What each step needs, such as "look up an order", or a tool\'s exact name.',
             },
-            "limit": {"type": "integer", "minimum": 1, "maximum": LONGEST_SHORTLIST, "description": "Tools in all."},
+            "limit": {"type": "integer", "minimum": 1, "description": f"Tools in all; up to {LONGEST_SHORTLIST}."},
         },
         "required": ["queries"],
     },

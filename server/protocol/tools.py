@@ -18,6 +18,7 @@ from broker.telemetry.spans import Operation
 from catalog.arguments import WHOLE, ArgumentSchema
 from catalog.names import server_of
 from catalog.repair import repaired
+from catalog.shortlist import LONGEST_SHORTLIST
 from catalog.values import Object
 from server.protocol.features import Request
 from server.protocol.fitting import COMPLETE
@@ -125,7 +126,8 @@ async def _call_own_tool(broker: Broker, session: Session, operation: Operation,
         if over_budget := session.budget.spend_one(broker.settings.limits):
             raise over_budget
         if name == "find_tools":
-            return own_result(await broker.finder.find_tools(session, given["queries"], int(given.get("limit", 0))))
+            limit = min(int(given.get("limit", 0)), LONGEST_SHORTLIST)
+            return own_result(await broker.finder.find_tools(session, given["queries"], limit))
         return own_result(await get_call(broker, given["call_id"], int(given.get("offset", 0)), session, operation))
     except (Refusal, LedgerUnavailable) as error:
         refusal = error if isinstance(error, Refusal) else ledger_unavailable()

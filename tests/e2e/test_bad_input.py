@@ -34,6 +34,7 @@ def test_an_unknown_tool(host):
         result = host.read(name)
         assert (result.code, len(result.text) < 1000) == ("unknown_tool", True)
     assert "Did you mean shop__refund?" in host.write("refund").error["message"]
+    assert "Call it directly" in host.read("find_tools").error["message"]
     with pytest.raises(RpcError) as refused:
         host.call("shop__nothing")
     assert (refused.value.code, refused.value.data["error"]["code"]) == (-32602, "unknown_tool")
@@ -63,16 +64,17 @@ def test_wrong_arguments_to_toolkeepers_own_tools(host):
         ("get_call", {"call_id": "a", "offset": -1}, "offset"),
     ]:
         assert list(host.call(name, arguments).error["fields"]) == [field]
+    assert host.find("refund", limit=1000) == ["shop__refund"]
     assert host.call("get_call", {"call_id": "none\0"}).code == "unknown_call"
 
 
 def test_a_request_that_the_protocol_does_not_know(host):
-    for method, params, code in [
-        ("no/such", {}, -32601),
-        ("tools/call", {}, -32602),
-        ("tools/call", {"name": 5}, -32602),
+    for method, params, code, said in [
+        ("no/such", {}, -32601, "not found"),
+        ("tools/call", {}, -32602, "needs `name`"),
+        ("tools/call", {"name": 5}, -32602, "needs `name`"),
     ]:
-        with pytest.raises(RpcError) as refused:
+        with pytest.raises(RpcError, match=said) as refused:
             host.request(method, params)
         assert refused.value.code == code
 
