@@ -83,6 +83,8 @@ def _show(plan: Plan, *, to_stderr: bool) -> None:
         for rule in move.rules:
             detail = f" ({rule.get('message') or 'when ' + rule['when']})" if "when" in rule else ""
             say("  rule ", status(rule["effect"]), plain(", ".join(rule["tools"]) + detail))
+        for warning in move.warnings:
+            say(plain("  mind ", "bold yellow"), plain(warning))
         for note in move.notes:
             say(plain(f"  note  {note}", "dim"))
         say()
@@ -104,6 +106,7 @@ def _report(plan: Plan, move: Move, backup: Path | None) -> Object:
         "stays": move.stays,
         "rules": move.rules,
         "notes": move.notes,
+        "warnings": move.warnings,
         "also_reaches": plan.gains,
         "changed": backup is not None,
         "backup": backup and str(backup),

@@ -10,10 +10,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from broker.inert import inert
-from catalog.values import Object
+from catalog.values import Object, dig
 from server.config import load_config
 from server.documents import ConfigError, read_text
-from server.hosts.files import newline_of, table
+from server.hosts.files import newline_of, table, words
 
 SCHEMA_FILE = "toolkeeper.schema.json"
 _SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
@@ -49,6 +49,10 @@ class Draft:
     @property
     def servers(self) -> Object:
         return table(self._data, "servers")
+
+    @property
+    def allowed(self) -> list[str]:
+        return allowed_by(dig(self._data, "rules") or [])
 
     def _section(self, key: str, empty: Any) -> Any:
         assert self._data is not None
@@ -89,6 +93,10 @@ class Draft:
             except ConfigError as error:
                 raise ConfigError(f"The config would not load: {error}".replace(str(trial), str(self.path))) from None
         return content
+
+
+def allowed_by(rules: list[Object]) -> list[str]:
+    return [tool for rule in rules if rule["effect"] == "allow" for tool in words(rule, "tools")]
 
 
 def _styled(mapping: Object) -> CommentedMap:

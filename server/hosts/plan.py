@@ -13,7 +13,7 @@ from catalog.values import Object, dig
 from server.config import config_path
 from server.documents import ConfigError
 from server.hosts import known
-from server.hosts.draft import Draft
+from server.hosts.draft import Draft, allowed_by
 from server.hosts.entry import config_of, is_entry, new_entry, outside_variable, passing
 from server.hosts.files import HostFile, content_of, number, table, words
 from server.hosts.known import Place
@@ -37,6 +37,10 @@ class Move:
     stays: dict[str, str] = field(default_factory=dict)
     rules: list[Object] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """Where sharing the config lets the host do what its own settings did not."""
+    allowed: set[str] = field(default_factory=set)
+    """The globs that the host's own settings, or a proposed rule, let run unasked."""
     config: bytes = b""
     """The config after this move and those before it."""
     holds_secrets: bool = False
@@ -87,7 +91,19 @@ def make_plan(paths: list[Path], config: Path, earlier: list[Place]) -> Plan:
             )
         if gained := _reach(draft, place) - names:
             plan.gains[str(place)] = sorted(gained)
+    for move in plan.moves:
+        move.warnings += _loosened(move, draft) if move.moved else []
     return plan
+
+
+def _loosened(move: Move, draft: Draft) -> Iterator[str]:
+    reach = _reach(draft, move.place)
+    for name in move.stays:
+        if _slug(name) in reach:
+            yield f"{name}: what keeps it with the host does not hold for the config's server of that name."
+    own = tuple(qualify(name, "") for name in move.moved.values())
+    if freed := [tool for tool in draft.allowed if tool.startswith(own) and tool not in move.allowed]:
+        yield f"The config's allow rules will let this host run these unasked: {', '.join(freed)}"
 
 
 def _reach(draft: Draft, place: Place) -> set[str]:
@@ -144,27 +160,42 @@ def _take(move: Move, draft: Draft, settings: HostSettings, name: str, entry: Ob
     place, written = move.place, dig(move.before.data, *move.place.keys, name)
     permissions = settings.permissions(name, written)
     confined = {"disabled": _confinement(place)} if confine and place.project else {}
+    namesakes = []
     for new_name in _names(name, place):
         translation = Translation(place, new_name, written)
         server = translation.server | confined
         # The same server in two hosts is one server, under the restrictions of both.
         if new_name not in move.moved.values() and draft.servers.get(new_name, server) in (server, translation.server):
             break
+        namesakes.append(new_name)
     if translation.env_file:
         if entry.get("envFile", translation.env_file) != translation.env_file:
             raise Stays(f"the one entry can have one envFile, and has {entry['envFile']}")
         entry = entry | {"envFile": translation.env_file}
         move.notes.append(f"{name}: a variable added to {translation.env_file} later must be added to its `env` too.")
+    if both := [each for each in namesakes if each in _reach(draft, place)]:
+        move.warnings.append(
+            f"{name}: this host will reach {', '.join(both)} beside {new_name}, each under its own rules."
+        )
     if new_name not in draft.servers:
         draft.add_server(new_name, server, f"from {place}" + ("; on only in that project" if confined else ""))
     else:
         move.notes.append(f"{name}: the config has this server already; its rules hold for every host that uses it.")
+        # One host's trust must not stop another from asking.
+        trusted = [qualify(new_name, each) for each in permissions.tools["allow"]]
+        if wider := [each for each in trusted if each not in draft.allowed]:
+            move.notes.append(
+                f"{name}: no allow rule is written for {', '.join(wider)}: it would free other hosts too."
+            )
+        move.allowed.update(trusted)
+        permissions.tools["allow"] = []
     if seconds := translation.timeout:
         draft.add_timeout(qualify(new_name, "*"), seconds)
         key = "tool_timeout_sec" if number(written, "tool_timeout_sec") else "timeout"
         if seconds > _HOST_PATIENCE.get(place.host, seconds):
             entry = entry | {key: max(number(written, key), number(entry, key))}
     rules = permissions.rules(new_name, _slug(place.host.name).lower()) + proposed_rules(new_name, server)
+    move.allowed.update(allowed_by(rules))
     move.rules += filter(None, map(draft.add_rule, rules))
     move.moved[name] = new_name
     move.holds_secrets |= _may_hold_secrets(server)

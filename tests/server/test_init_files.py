@@ -136,6 +136,23 @@ def test_hosts_share_a_config_and_say_so():
     assert set(load_config().servers) == {"same", "db", "db-windsurf"} and rules() == {("deny", "same__x")}
 
 
+@pytest.mark.parametrize("trusting_first", [True, False])
+def test_one_hosts_trust_never_frees_another_unsaid(trusting_first):
+    trusting = save(".gemini/settings.json", {"mcpServers": {"a": RUN | {"trust": True}}})
+    asking = save(".cursor/mcp.json", {"mcpServers": {"a": RUN}})
+    _, [later] = (moves("--from", path) for path in ((trusting, asking) if trusting_first else (asking, trusting)))
+    assert rules() == ({("allow", "a__*")} if trusting_first else set())
+    assert "a__*" in str(later["warnings" if trusting_first else "notes"])
+
+
+def test_a_way_around_a_hosts_restriction_is_named():
+    save(".cursor/mcp.json", {"mcpServers": {"db": RUN, "off": RUN}})
+    own = {"db": {"command": "other", "disabledTools": ["drop"]}, "off": RUN | {"disabled": True}}
+    save(".codeium/windsurf/mcp_config.json", {"mcpServers": own})
+    first, (namesake, disabled) = (move["warnings"] for move in moves())
+    assert (first, "db beside db-windsurf" in namesake, disabled.startswith("off:")) == ([], True, True)
+
+
 def test_vs_code_variables_and_env_file(home, monkeypatch):
     save("shop/.env", 'export DB_PASSWORD="hunter2\nNOT_A_NAME=1"\n# NO=1\n')
     first = RUN | {"args": ["${workspaceFolder}/db", "${input:api-key}"], "envFile": "${workspaceFolder}/.env"}
