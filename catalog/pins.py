@@ -1,6 +1,6 @@
 """Pins: the definitions that somebody has accepted, beside those that a server gives now."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,7 +12,7 @@ from catalog.values import Object, compact
 
 # A server's `instructions` reach the model as descriptions do, and are pinned as if they were one more tool.
 INSTRUCTIONS = ":instructions"
-Status = Literal["changed", "held", "new", "removed"]
+Status = Literal["changed", "held", "new", "removed", "repinned"]
 
 
 class Pinned(BaseModel):
@@ -32,11 +32,26 @@ class Pinned(BaseModel):
 class Difference:
     tool: str
     status: Status
-    """`changed` keeps working under its pinned definition; `held` is refused until it is accepted."""
+    """`changed` keeps working under its pinned definition; `held` is refused until it is accepted.
+
+    `repinned` works as it is, and differs from what an earlier definition of the server had.
+    """
     changes: list[Change]
 
     def plain(self) -> Object:
         return {"status": self.status, "changes": [vars(change) for change in self.changes]}
+
+
+@dataclass(frozen=True)
+class PinEvent:
+    time: float
+    event: Literal["pinned", "accepted"]
+    server: str
+    key: str
+    """Of the pins, and so of one definition of the server."""
+    principal: str | None
+    """Who accepted."""
+    differences: list[Difference]
 
 
 def compare(old: Pinned, new: Pinned) -> Iterator[Difference]:
@@ -56,6 +71,15 @@ def compare(old: Pinned, new: Pinned) -> Iterator[Difference]:
         # Python holds 1 equal to true, and JSON does not.
         elif (before != after or repr(before) != repr(after)) and (changes := diff(before, after)):
             yield Difference(tool, "held" if any(change.holds for change in changes) else "changed", changes)
+
+
+def repinned(old: Pinned, new: Pinned, unreviewed: Mapping[str, Difference]) -> list[Difference]:
+    """What a new definition of a server brings, on top of what nobody had looked at in the old one."""
+    changes = {tool: list(difference.changes) for tool, difference in unreviewed.items()}
+    for difference in compare(old, new):
+        arrival = [Change("words", "", "the tool is new")] if difference.status == "new" else []
+        changes.setdefault(difference.tool, []).extend(arrival + difference.changes)
+    return [Difference(tool, "repinned", each) for tool, each in changes.items()]
 
 
 def under_pins(live: Listing, pinned: Pinned) -> Listing:

@@ -7,6 +7,7 @@ from itertools import islice
 from sqlalchemy import bindparam, insert, select, update
 
 from broker.ledger.database import Database
+from broker.ledger.pin_history import PinHistory
 from broker.ledger.tables import definitions, pins
 from catalog.pins import Pinned, accepting
 from catalog.values import Object, compact, digest
@@ -18,6 +19,7 @@ _DEFINITION = select(definitions.c.definition).where(definitions.c.digest == bin
 class Pins:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.history = PinHistory(database)
         self._parsed: dict[str, tuple[str, Pinned]] = {}
 
     def get(self, server: str) -> Pinned | None:
@@ -32,18 +34,12 @@ class Pins:
                 raise self._database.damaged(f"the pins of {server} cannot be read") from None
         return self._parsed[server][1]
 
-    def first_sight(self, server: str, live: Pinned) -> Pinned:
-        """The server's pins, which are `live` if it has none yet."""
-        if pinned := self.get(server):
-            return pinned
-        with self._database.writing():
-            if self.get(server) is None:
-                self._database.change(insert(pins), {"server": server, "pinned": live.model_dump_json()})
-            return self.get(server) or live
+    def add(self, server: str, live: Pinned) -> None:
+        self._database.change(insert(pins), {"server": server, "pinned": live.model_dump_json()})
 
     def accept(self, server: str, live: Pinned, tools: Collection[str]) -> None:
         with self._database.writing():
-            accepted = accepting(self.first_sight(server, live), live, tools)
+            accepted = accepting(self.get(server) or live, live, tools)
             self._database.change(update(pins).where(pins.c.server == server).values(pinned=accepted.model_dump_json()))
 
     def keep_definitions(self, kept: Iterable[Object]) -> None:

@@ -74,6 +74,16 @@ class Fleet:
             return list(self.upstreams(principal).values())
         return list({each.of(principal): None for tenant in tenants for each in self._of_tenant(tenant).values()})
 
+    def tenants_apart(self, upstream: Upstream) -> list[str]:
+        """Whose it is, where other tenants have another definition under its name."""
+        defined = {
+            tenant: self.settings.servers_of(tenant).get(upstream.name) for tenant in self.settings.tenants or ()
+        }
+        others = {
+            tenant for tenant, each in defined.items() if each and each.fingerprint != upstream.settings.fingerprint
+        }
+        return [tenant for tenant, each in defined.items() if each and tenant not in others] if others else []
+
     def own(self, principal: Principal, server: str) -> Upstream:
         """The upstream that has the principal's login, whether or not the server has asked for one."""
         upstream = self._of_tenant(principal.tenant)[server].own(principal)

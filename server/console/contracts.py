@@ -19,14 +19,15 @@ MEANINGS = {
     "held": "Calls are refused until you accept it.",
     "new": "It is not trusted until you accept it.",
     "changed": "It works on, and the model still reads the pinned words.",
+    "repinned": "It works as it is now: its server changed in the config, and was pinned afresh.",
     "removed": "Accepting forgets its pin.",
 }
 
 
-def _upstreams(visit: Visit) -> dict[str, Upstream]:
+def _upstreams(visit: Visit) -> list[Upstream]:
     if not visit.viewer.operator:
         raise HTTPException(403, "Only the operator of this Toolkeeper may review contracts.")
-    return visit.broker.fleet.upstreams(visit.principal)
+    return visit.broker.fleet.overseen(visit.principal)
 
 
 def _definition(live: Listing, tool: str) -> Object | str | None:
@@ -47,12 +48,13 @@ async def _unaccepted(visit: Visit, upstreams: Iterable[Upstream]) -> list[tuple
 
 
 async def page(visit: Visit) -> Response:
-    upstreams = list(_upstreams(visit).values())
+    upstreams = _upstreams(visit)
     await visit.broker.fleet.tried(upstreams)
     found = sorted(await _unaccepted(visit, upstreams), key=lambda each: list(MEANINGS).index(each[2].status))
     cards = [
         {
             "name": qualify(upstream.name, difference.tool),
+            "tenants": visit.broker.fleet.tenants_apart(upstream),
             "difference": difference,
             "meaning": MEANINGS[difference.status],
             "definition": (tool := live.tools.get(difference.tool)) and json.dumps(tool, ensure_ascii=False, indent=2),
@@ -71,10 +73,10 @@ async def page(visit: Visit) -> Response:
 
 
 async def accept(visit: Visit) -> Response:
-    for upstream, live, difference in await _unaccepted(visit, _upstreams(visit).values()):
+    for upstream, live, difference in await _unaccepted(visit, _upstreams(visit)):
         if _fingerprint(upstream, live, difference) == visit.form.get("shown"):
             try:
-                await visit.broker.pinning.accept(upstream, live, [difference.tool])
+                await visit.broker.pinning.accept(upstream, live, [difference])
             except OSError as error:
                 raise HTTPException(503, f"The pins cannot be written: {error}") from None
             return visit.go_to("/contracts?done=accept")

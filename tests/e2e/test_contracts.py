@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.host import NO, YES, RpcError
+from tests.support.postgres import DATABASES, ledger_on
 from tests.support.world import allow, eventually, tool
 
 CHANGED = {"method": "notifications/tools/list_changed"}
@@ -131,3 +132,34 @@ def test_versions_are_negotiated_and_migrations_chain(world):
     assert command["original_arguments"] == {"amount": 5, "reason": "late", "pan": "[masked by Toolkeeper]"}
     with pytest.raises(RpcError):
         host.call("pay__:instructions")
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_a_server_that_changes_in_the_config_is_pinned_afresh_and_the_operator_is_told(world, database):
+    db, ledger = world.mock("db", GET, WIPE), ledger_on(database)
+
+    def status(release):
+        return world.configure(servers={"db": {"env": {"RELEASE": release}}}, ledger=ledger).run("contracts", "status")
+
+    status("1")
+    db.change(tools=[tool("get", fields={"id": "integer"}), WIPE])
+    upgraded = status("2")
+    assert (upgraded.returncode, "pinned afresh" in upgraded.stderr) == (0, True)
+    assert "db__get repinned" in status("2, with a new password").stdout
+    assert world.run("contracts", "accept", "--yes").returncode == 0
+    assert statuses(world) == {}
+    history = world.lines("contracts", "history")
+    assert [(each["event"], each["principal"]) for each in history] == [("pinned", None)] * 3 + [("accepted", "user-1")]
+    assert [change["kind"] for each in history[-1]["tools"] for change in each["changes"]] == ["breaking"]
+
+
+def test_an_operator_learns_whose_server_changed_and_no_export_hides_a_tenant(world):
+    world.mock("db", GET)
+    own = world.mock("own", WIPE)
+    del world.mocks["own"]
+    tenants = {"acme": {"servers": {"db": own.config}}, "globex": {}}
+    world.configure(tenants=tenants, principal=None, auth={"issuer": "http://127.0.0.1:1", "audience": "tools"})
+    exported = world.run("contracts", "export")
+    assert (exported.returncode, exported.stdout, "for globex" in exported.stderr) == (1, "", True)
+    own.change(tools=[])
+    assert [(each["status"], each["tenants"]) for each in world.lines("contracts", "status")] == [("removed", ["acme"])]
