@@ -90,6 +90,9 @@ class Fleet:
         self._forget_policies()
         return upstream
 
+    def login(self, principal: Principal, server: str) -> Login:
+        return Login(server, self.settings.servers_of(principal.tenant)[server], principal, self.settings, self._logins)
+
     def shared(self) -> list[Upstream]:
         """Those that some tenant reaches by the global definition."""
         layers = [tenant.servers for tenant in self.settings.tenants.values()] if self.settings.tenants else [{}]

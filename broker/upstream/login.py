@@ -12,6 +12,7 @@ from broker.recorder import Recorder
 from broker.results.masking import MASK, SHORTEST_SECRET
 from broker.settings import Settings
 from broker.upstream.settings import ServerSettings
+from catalog.names import alias
 from catalog.principal import Principal
 
 if TYPE_CHECKING:
@@ -34,12 +35,14 @@ class Login:
         self._recorder = recorder
         self._account: Account | None = None
         self._tokens: deque[str] = deque(maxlen=_TOKENS_REMEMBERED)
-        if owner.key != settings.principal.key:
-            tenant = f" of tenant {owner.tenant}" if owner.tenant else ""
-            self._advice = f"run `{self.command}` with a config whose `principal` is {owner.id}{tenant}"
-        else:
+        if owner.key == settings.principal.key:
             config = [word for path in settings.guarded_files[:1] for word in ("--config", str(path))]
-            self._advice = f"run `{shlex.join(['toolkeeper', 'login', name, *config])}`"
+            self._advice = f"In a terminal, run `{shlex.join(['toolkeeper', 'login', name, *config])}`"
+        elif settings.console_url:
+            self._advice = f"Open {settings.console_url}logins?server={alias(name)} in a browser"
+        else:
+            who = f"{owner.id} of tenant {owner.tenant}" if owner.tenant else owner.id
+            self._advice = f"Ask Toolkeeper's operator to run `{self.command}` with a config whose `principal` is {who}"
 
     async def account(self) -> "Account":
         if self._account is None:
@@ -50,7 +53,7 @@ class Login:
         return self._account
 
     def refusal(self, problem: str) -> Refusal:
-        for_user = f"Server {self._name} needs you to sign in. In a terminal, {self._advice}, then try again."
+        for_user = f"Server {self._name} needs you to sign in. {self._advice}, then try again."
         extra = {"action": "ask_user", "message_for_user": for_user}
         return Refusal("upstream_unavailable", f"Server {self._name} is not available: {problem}.", extra)
 

@@ -22,21 +22,15 @@ class _Store:
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        # What expires belongs to a sign-in under way, which one process begins and ends.
-        self._passing = oauth.InMemoryOAuthStore()
 
     async def get(self, key: oauth.StoreKey, /) -> str | None:
-        if key.kind not in ("tokens", "wanted_scopes"):
-            return await self._passing.get(key)
         return await self._recorder.run(lambda ledger: Logins(ledger.database, ledger.seal).get(str(key)))
 
     async def compare_and_set(
         self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
-        if key.kind not in ("tokens", "wanted_scopes"):
-            return await self._passing.compare_and_set(key, expected, value, ttl)
         return await self._recorder.run(
-            lambda ledger: Logins(ledger.database, ledger.seal).swap(str(key), expected, value)
+            lambda ledger: Logins(ledger.database, ledger.seal).swap(str(key), expected, value, ttl)
         )
 
 
@@ -127,11 +121,21 @@ class Account(httpx2.Auth):
         async def open_url(_: str) -> None:
             show(self._steps.authorization_url)
 
+        await oauth.authorize_in_browser(self._auth, await self._challenge(), open_url=open_url, timeout=SIGN_IN_LIMIT)
+
+    async def begin(self, session: str, redirect_uri: str) -> str:
+        """The address at which a person signs in from a web page. Only the same session there can finish."""
+        challenge = await self._challenge()
+        return (await self._auth.start_authorization(challenge, session_id=session, redirect_uri=redirect_uri)).url
+
+    async def finish(self, session: str, callback_url: str) -> None:
+        await self._auth.finish_authorization(callback_url, session_id=session)
+
+    async def _challenge(self) -> oauth.Challenge | None:
         # Taken first: a scope that the authorization server refuses must not spoil every later sign-in.
         scopes = await self._take_wanted_scopes()
         params = {"error": "insufficient_scope", "scope": " ".join(scopes)}
-        challenge = oauth.Challenge(server_url=self._auth.server_url, params=params) if scopes else None
-        await oauth.authorize_in_browser(self._auth, challenge, open_url=open_url, timeout=SIGN_IN_LIMIT)
+        return oauth.Challenge(server_url=self._auth.server_url, params=params) if scopes else None
 
     async def sign_out(self) -> bool:
         """Whether the authorization server revoked the tokens too."""

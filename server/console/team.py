@@ -2,11 +2,13 @@
 
 import json
 import logging
+import re
 import secrets
 from base64 import urlsafe_b64encode
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import urlencode
 
 from cryptography.fernet import Fernet, InvalidToken
 from starlette.requests import Request
@@ -17,6 +19,7 @@ from broker.core import Broker
 from broker.errors import LedgerUnavailable
 from broker.team import Team
 from catalog.principal import Principal
+from server.console import logins
 from server.console.app import Console
 from server.console.guard import NO_LEDGER, Guard, Viewer, form_of
 from server.console.rendering import render
@@ -28,6 +31,8 @@ log = logging.getLogger(__name__)
 
 HOME = f"{CONSOLE_PATH}/"
 ATTEMPT_LASTS = 600
+# Where a sign-in may lead: never out of the console, and short enough for a cookie.
+_OWN_PAGE = re.compile(rf"{HOME}[\w/-]{{1,200}}(\?[!-~]{{1,500}})?", re.ASCII)
 
 
 class _Cookie:
@@ -95,21 +100,26 @@ class TeamSignIn:
         return Viewer(Principal.model_validate(who), csrf_token, can_sign_out=True)
 
     def challenge(self, request: Request) -> Response:
-        return _entrance(NO_LEDGER, 503) if hasattr(request.state, "no_ledger") else _entrance(None, 401)
+        if hasattr(request.state, "no_ledger"):
+            return _entrance(NO_LEDGER, 503)
+        wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
+        return _entrance(None, 401, wanted if request.method == "GET" else HOME)
 
     async def begin(self, request: Request) -> Response:
         attempt = Attempt()
         response = RedirectResponse(await self._flow.address(attempt), 303)
-        await self._attempt.set(response, vars(attempt))
+        wanted = request.query_params.get("then", "")
+        await self._attempt.set(response, [vars(attempt), wanted if _OWN_PAGE.fullmatch(wanted) else HOME])
         return response
 
     async def finish(self, request: Request) -> Response:
-        if (attempt := await self._attempt.read(request)) is None:
+        if (begun := await self._attempt.read(request)) is None:
             raise NotSignedIn("This sign-in took too long, or was not begun in this browser.")
+        attempt, wanted = begun
         principal = await self._flow.finish(Attempt(**attempt), request.query_params)
         session = f"console.{secrets.token_urlsafe()}"
         await self._team.leave(session, principal.plain, self._lasts)
-        response = RedirectResponse(HOME, 303)
+        response = RedirectResponse(wanted, 303)
         await self._session.set(response, session)
         self._attempt.clear(response)
         return response
@@ -125,8 +135,15 @@ class TeamSignIn:
         return response
 
 
-def _entrance(problem: str | None, status: int) -> Response:
-    return render("team_sign_in.html", {"root": CONSOLE_PATH, "problem": problem}, status)
+class _TeamConsole(Console):
+    def __init__(self, broker: Broker, sign_in: TeamSignIn) -> None:
+        super().__init__(broker, sign_in)
+        self.app.routes.extend(self._route(*each) for each in logins.ROUTES)
+
+
+def _entrance(problem: str | None, status: int, wanted: str = HOME) -> Response:
+    query = "" if wanted == HOME else f"?{urlencode({'then': wanted})}"
+    return render("team_sign_in.html", {"root": CONSOLE_PATH, "problem": problem, "query": query}, status)
 
 
 def _route(method: str, path: str, step: Callable[[Request], Awaitable[Response]]) -> Route:
@@ -147,7 +164,7 @@ def _route(method: str, path: str, step: Callable[[Request], Awaitable[Response]
 @asynccontextmanager
 async def team_console(broker: Broker, issuer: Issuer) -> AsyncIterator[list[BaseRoute]]:
     sign_in = TeamSignIn(broker, issuer)
-    console = Console(broker, sign_in)
+    console = _TeamConsole(broker, sign_in)
     routes = [
         _route("GET", "/sign-in", sign_in.begin),
         _route("GET", "/callback", sign_in.finish),

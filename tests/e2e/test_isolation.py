@@ -17,6 +17,7 @@ from mcp_types.methods import CLIENT_NOTIFICATIONS, CLIENT_REQUESTS
 
 from broker.authority import may_deny
 from catalog.principal import Principal
+from server.console import logins
 from server.console.app import ROUTES
 from server.identity.issuer import CLOCK_SKEW
 from tests.support.host import ERAS, HANDSHAKE, STATELESS, YES, RpcError
@@ -213,8 +214,8 @@ def test_no_console_route_gives_anything_away_or_changes_it(team, first, who):
     before = first.console.get("/").said
     assert PRIVATE in before and ONLY_ACME in first.console.get("/catalog").said
     forms = [{"answer": "approve", "outcome": "failed"}, {"answer": "deny", "outcome": "succeeded"}]
-    for method, route, *_ in (*ROUTES, ("GET", "/events")):
-        for path in {route.replace("{id}", each) for each in first.ids}:
+    for method, route, *_ in (*ROUTES, *logins.ROUTES, ("GET", "/events")):
+        for path in {route.format(id=each, issuer_hash="0") for each in first.ids}:
             assert "{" not in path and nobody.request(method, path).status_code == 401
             for form, query in product(forms, [""]) if method == "POST" else product([{}], ["", "?q=report&tool=shop"]):
                 answer = stranger.request(method, path + query, **form)

@@ -1,7 +1,9 @@
 """Servers that need an OAuth login: signing in, refreshing, lapsing, and each principal's own."""
 
 import asyncio
+import html
 import json
+import re
 import socket
 import sqlite3
 import subprocess
@@ -18,9 +20,11 @@ from server.cli import login as login_command
 from server.cli import main
 from server.config import ConfigError, load_config
 from tests.support import oauth_server
-from tests.support.issuer import Issuer
+from tests.support.issuer import Issuer, SignInIssuer
 from tests.support.oauth_server import Authority, Notes, browse
-from tests.support.replica import Replica
+from tests.support.person import Person
+from tests.support.postgres import replicas
+from tests.support.replica import HTTP, Replica
 from tests.support.world import ROOT, TOOLKEEPER, allow, eventually, tool
 
 
@@ -237,6 +241,38 @@ def test_over_http_nobody_rides_on_the_login_of_another(world, authority, notes,
             database.execute("UPDATE logins SET sealed = (SELECT sealed FROM logins ORDER BY rowid DESC LIMIT 1)")
         assert person(first, "notes") == "user-1"
         assert asks_for_login(second.read("notes__whoami"), "notes")
+
+
+def test_a_member_signs_in_at_the_console_whichever_replica_answers(world, authority, notes):
+    with closing(SignInIssuer()) as issuer:
+        tenants = {"acme": {"allow": ["*"]}, "globex": {"allow": ["other__*"]}}
+        servers = {"notes": {"url": f"{notes.base}/mcp"}}
+        world.configure(servers=servers, auth=issuer.config, tenants=tenants)
+        both = replicas(world)
+        host, colleagues_host = both[0].host(issuer.token("user-2")), both[1].host(issuer.token("user-3"))
+        assert "https://tools.example/console/logins?server=notes" in host.read("notes__whoami").text
+        member, colleague = Person(*both).sign_in("user-2"), Person(*both).sign_in("user-3")
+        outsider = Person(*both).sign_in("user-2", "globex")
+        assert "notes" not in outsider.get("/logins?server=notes").said
+        assert (outsider.post("/logins/notes").status_code, Person(*both).get("/logins").status_code) == (404, 401)
+        newcomer = Person(*both)
+        link = re.search(r'href="/console(.+?)" autofocus', newcomer.get("/logins?server=notes").said)[1]
+        for start, end in {link: "/console/logins?server=notes", "/sign-in?then=//127.0.0.1": "/console/"}.items():
+            assert newcomer.get(newcomer.way_back(start, sub="user-4", tenant="acme")).headers["location"] == end
+        assert "Not signed in" in member.get("/logins").said
+
+        authority.person = "user-2"
+        onward = html.unescape(re.search(r'href="(.+?)" autofocus', member.post("/logins/notes").said)[1])
+        way_back = HTTP.get(onward).headers["location"].removeprefix("https://tools.example/console")
+        assert member.get(way_back.replace("state=", "state=x")).status_code == 400
+        assert colleague.get(way_back).status_code == 400
+        member.replicas.reverse()
+        assert member.get(way_back).status_code == 303
+        assert person(host, "notes") == "user-2"
+        assert colleagues_host.read("notes__whoami").code == "upstream_unavailable"
+
+        assert member.post("/logins/notes/forget").status_code == 303
+        assert host.read("notes__whoami").code == "upstream_unavailable"
 
 
 @pytest.mark.anyio

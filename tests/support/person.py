@@ -35,9 +35,9 @@ class Person:
     def post(self, path, **form):
         return self.request("POST", path, **form)
 
-    def way_back(self, **claims):
+    def way_back(self, start="/sign-in", **claims):
         """Goes to the issuer, and returns the path of the callback that it sends the browser to."""
-        answer = HTTP.post(self.get("/sign-in").headers["location"], data={"claims": json.dumps(claims)})
+        answer = HTTP.post(self.get(start).headers["location"], data={"claims": json.dumps(claims)})
         return answer.headers["location"].removeprefix(f"https://{PUBLIC}/console")
 
     def sign_in(self, sub, tenant="acme", **claims):
