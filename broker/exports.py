@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict
 
 from broker.files import write_atomically
 from catalog.pins import Pinned
@@ -16,14 +16,6 @@ class Export(BaseModel):
 
     format: Literal[1]
     servers: dict[str, Pinned]
-
-    @model_validator(mode="after")
-    def _named_alike(self) -> Self:
-        for server, pinned in self.servers.items():
-            for tool, definition in pinned.tools.items():
-                if definition.get("name") != tool or not isinstance(definition.get("inputSchema"), dict):
-                    raise ValueError(f"servers.{server}.tools.{tool} needs that `name`, and an `inputSchema`")
-        return self
 
 
 def export_text(servers: Mapping[str, Pinned]) -> str:

@@ -101,7 +101,8 @@ def _schemas(old: Reading, new: Reading, root: str) -> Iterator[Change]:
         path = root + gap.path
         if path in placed.added and gap.subject != "presence":
             # Only the top level is closed: elsewhere, a call could already send this name with any value.
-            yield Change("breaking", path, "new field limits a name that its open object took with any value")
+            if root == "arguments":
+                yield Change("breaking", path, "new field limits a name that its open object took with any value")
         elif path not in placed.removed:
             yield Change("breaking", path, was_now(gap.subject, gap.accepted, gap.demanded))
     told = {(gap.path, gap.subject) for gap in narrowed if gap.subject != "value"}

@@ -46,7 +46,7 @@ def compare_places(old: Reading, new: Reading, root: str) -> Placed:
         for was, now in _paired(old, before, new, after):
             if was is not None:
                 placed.changes += _default(place, was, now)
-                _fields(placed, place.path, old.names(was), new.names(now), new.required(now))
+                _fields(placed, place.path, old.names(was), new, now)
             inner, required = _inner(old, was or ()), old.required(was or ())
             for (step, name), schemas in _inner(new, now).items():
                 new.spend()
@@ -117,14 +117,18 @@ def _traits(reading: Reading, form: Form) -> list[set[Any]]:
     return [tags, names, types, set(reading.values(form) or ()), {_declared_default(form)}]
 
 
-def _fields(placed: Placed, path: str, before: set[str], after: set[str], required: set[str]) -> None:
+def _fields(placed: Placed, path: str, before: set[str], new: Reading, now: Form) -> None:
+    after, required = new.names(now), new.required(now)
     for name in before - after:
         placed.removed.add(f"{path}.{name}")
         placed.changes.append(Change("breaking", f"{path}.{name}", "field removed"))
     for name in after - before:
         placed.added.add(f"{path}.{name}")
         if name not in required:
-            placed.changes.append(Change("compatible", f"{path}.{name}", "new optional field"))
+            # It applies to every call that is made as before.
+            defaults = {_declared_default(form) for form in new.forms(new.field(now, name))} - {"none", "null"}
+            said = f", by default {shorten(' or '.join(sorted(defaults)), 160)}" if defaults else ""
+            placed.changes.append(Change("compatible", f"{path}.{name}", f"new optional field{said}"))
 
 
 def _declared_default(form: Form) -> str:

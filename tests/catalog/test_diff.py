@@ -103,6 +103,7 @@ def test_what_is_not_shown_to_be_safe_breaks(old, new):
 
 def test_a_new_field_breaks_only_where_its_name_could_already_be_sent():
     assert diff(tool(), tool(record(a=TEXT))) == [Change("compatible", "arguments.a", "new optional field")]
+    assert diff(tool(), tool(record(force={"default": True})))[0].message == "new optional field, by default true"
     assert field_kinds(record(), record(a={})) == {"compatible"}
     assert "breaking" in field_kinds(record(), record(a=TEXT))
     assert "breaking" in kinds(tool({"type": "object"}), tool(record(a={})))

@@ -93,6 +93,8 @@ def test_an_export_is_stable_and_can_pin_a_team(world):
         (lambda text: text.replace('"format": 1,', '"format": 1'), "bad.json:3"),
         (lambda text: text.replace('"format": 1', '"format": 2'), "bad.json:2: format"),
         (lambda text: text.replace('"string"', '"strung"'), "servers.db.tools.get"),
+        (lambda text: text.replace('"name"', '"name": "put", "name"'), 'bad.json:7: duplicate key "name"'),
+        (lambda text: text.replace('"name": "get"', '"name": "put"'), "bad.json:6: servers.db.tools.get"),
     ],
 )
 def test_a_broken_export_is_named_with_its_place(world, broken, place):
