@@ -1,29 +1,44 @@
-"""Lint for one principal: the catalog's findings, and those about the rules."""
+"""Lint: the catalog's findings, and those about the rules."""
 
 from collections.abc import Iterator
 from functools import cache
 
+from broker.authority import OPERATOR
 from broker.decision import Policy
 from broker.inert import is_unseen
 from broker.rules import Rule
+from broker.settings import Settings
 from catalog.contract import Contract
 from catalog.lint import Finding, lint_tools
 from catalog.lint.finding import SEVERITIES
 from catalog.lint.guards import Path, Reading, guard
 from catalog.names import matches, qualify, server_of
 from catalog.presentation import model_schema
+from catalog.principal import Principal
 from catalog.schema import facets, properties
 
 
-def findings(policy: Policy) -> list[Finding]:
-    """The gravest first, then by tool."""
-    found = [
-        *unlisted_server(policy),
-        *lint_tools(policy.view, is_unseen),
-        *unmatched_rule(policy),
-        *unguarded_field(policy),
-    ]
-    return sorted(found, key=lambda finding: (SEVERITIES.index(finding.severity), finding.tool))
+def callers(settings: Settings) -> list[Principal]:
+    """A team's operator calls nothing, so somebody of each tenant stands in, with every scope."""
+    if (own := settings.principal).issuer != OPERATOR:
+        return [own]
+    scopes = tuple({scope for tool in settings.every_tool() for scope in tool.requires})
+    return [Principal(id=own.id, issuer=OPERATOR, tenant=each, scopes=scopes) for each in settings.tenants or [None]]
+
+
+def findings(*policies: Policy) -> list[Finding]:
+    """The gravest first, then by tool. One that several policies share is given once."""
+    found = {
+        (each.tool, each.code, each.message): each
+        for policy in policies
+        for each in (
+            *unlisted_server(policy),
+            *lint_tools(policy.view, is_unseen),
+            *unmatched_rule(policy),
+            *unguarded_field(policy),
+        )
+    }
+    return sorted(found.values(), key=lambda finding: (SEVERITIES.index(finding.severity), finding.tool))
 
 
 def unlisted_server(policy: Policy) -> Iterator[Finding]:
@@ -34,14 +49,19 @@ def unlisted_server(policy: Policy) -> Iterator[Finding]:
 
 
 def _unlisted(policy: Policy) -> list[str]:
-    return [server for server in policy.settings.servers if server not in policy.view.catalog.sources]
+    servers = policy.settings.servers_of(policy.view.principal.tenant)
+    return [server for server in servers if server not in policy.view.catalog.sources]
 
 
 def unmatched_rule(policy: Policy) -> Iterator[Finding]:
     names, unlisted = [name for name, _ in policy.view.reasons()], _unlisted(policy)
-    for rule in policy.settings.rules_of(policy.view.principal.tenant):
+    settings, tenant = policy.settings, policy.view.principal.tenant
+    of_tenants = {server for each in settings.tenants or () for server in settings.servers_of(each)}
+    of_others = of_tenants - settings.servers_of(tenant).keys()
+    for rule in settings.rules_of(tenant):
+        unseen = [*unlisted, *of_others] if rule in settings.rules else unlisted
         for glob in rule.tools:
-            may_yet_match = any(matches(server, [server_of(glob)]) for server in unlisted)
+            may_yet_match = any(matches(server, [server_of(glob)]) for server in unseen)
             if not may_yet_match and not any(matches(name, [glob]) for name in names):
                 message = f"Rule {rule.id} names `{glob}`, which matches no tool."
                 fix = "Correct the name: it is `server__tool`, as `toolkeeper tools --why` lists it."

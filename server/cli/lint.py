@@ -11,17 +11,17 @@ from pathlib import Path
 import click
 from ruamel.yaml import YAML
 
+from broker.core import Broker
 from broker.decision import Policy
 from broker.inert import inert
-from broker.trials.lint import findings
+from broker.trials.lint import callers, findings
 from catalog.lint import Finding
 from catalog.lint.finding import SEVERITIES, named
 from catalog.names import matches, qualify, server_of
 from catalog.values import Object
 from server.cli.options import config_option, json_option, log_to_stderr
 from server.cli.output import lines, print_json
-from server.cli.tools import live_view
-from server.config import load_config
+from server.config import Config, load_config
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
@@ -37,9 +37,10 @@ def lint(glob: str | None, config_file: Path | None, as_json: bool) -> None:
     """
     config = load_config(config_file)
     log_to_stderr(logging.WARNING)
-    view = asyncio.run(live_view(config))
-    checked = [contract.name for contract in view.visible if glob is None or matches(contract.name, [glob])]
-    found = findings(Policy(view, config))
+    policies = asyncio.run(_policies(config))
+    visible = {contract.name for policy in policies for contract in policy.view.visible}
+    checked = [name for name in visible if glob is None or matches(name, [glob])]
+    found = findings(*policies)
     if glob is not None:
         # What is wrong with a whole server is wrong with the tools picked from it.
         servers = {qualify(server_of(name), "*") for name in (glob, *checked)}
@@ -53,6 +54,13 @@ def lint(glob: str | None, config_file: Path | None, as_json: bool) -> None:
     else:
         _print_report(found, len(checked), with_notes=glob is not None)
     sys.exit(1 if any(finding.matters for finding in found) else 0)
+
+
+async def _policies(config: Config) -> list[Policy]:
+    principals = callers(config)
+    async with Broker(config) as broker:
+        await broker.fleet.tried([each for who in principals for each in broker.fleet.upstreams(who).values()])
+        return [broker.fleet.policy(who) for who in principals]
 
 
 def _print_report(found: list[Finding], tools: int, *, with_notes: bool) -> None:
