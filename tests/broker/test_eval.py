@@ -15,6 +15,7 @@ LARGE = {"tool": "bank__pay", "arguments": {"amount": 900}}
 NOTE = {"tool": "bank__add_note", "arguments": {}}
 CLOSE = {"tool": "bank__close_account", "arguments": {}}
 BALANCE = {"tool": "bank__get_balance", "arguments": {}}
+STRANGER = {"input": "pay", "principal": {"tenant": "acne"}}
 # Each case, with words from its fault if it has one.
 CASES = {
     "confirmed": ({"input": "pay", "expect": PAY | {"decision": "confirm", "within": 1}}, None),
@@ -29,7 +30,9 @@ CASES = {
     "by accident": ({"input": "pay", "expect": {"outcome": "refuse", "tool": "bank__pay"}}, "invalid_arguments"),
     "misspelt": ({"input": "pay", "expect": {"outcome": "refuse", "tool": "bank__pya"}}, "no server lists"),
     "incomplete": ({"input": "pay", "expect": PAY | {"outcome": "ask_user", "arguments": {}}}, None),
-    "no scope": ({"input": "pay", "principal": {"id": "guest"}, "expect": PAY}, "hidden from this principal"),
+    "no scope": ({"input": "pay", "principal": {"tenant": "acme"}, "expect": PAY}, "hidden from this principal"),
+    "misspelt tenant": (STRANGER | {"expect": PAY | {"outcome": "refuse"}}, "tenant acne is not in `tenants`"),
+    "no such tenant": (STRANGER | {"expect": PAY | {"outcome": "refuse", "code": "unknown_tool"}}, None),
     "due": ({"input": "close account balance", "first": [BALANCE], "expect": CLOSE}, None),
     "not due": ({"input": "close account", "expect": CLOSE}, "only after bank__get_balance"),
     "tainted": (
@@ -53,7 +56,8 @@ def ran(shared_world):
     limit = {"id": "limit", "tools": ["bank__pay"], "when": "args.amount > 500", "effect": "deny", "code": "too_much"}
     shared_world.configure(
         {"bank": {"sandbox": True}},
-        principal={"id": "user-1", "scopes": ["pay"]},
+        principal={"id": "user-1", "tenant": "acme", "scopes": ["pay"]},
+        tenants={"acme": {"allow": ["*"]}},
         tools={"bank__pay": {"requires": ["pay"]}, "bank__close_account": {"after": ["bank__get_balance"]}},
         rules=[limit, allow("bank__add_note")],
         limits={"calls_per_minute": 2},
@@ -75,7 +79,7 @@ def test_a_case_passes_or_says_why_not(ran, name):
 
 def test_a_failure_is_exit_1_and_what_needs_a_model_is_skipped(ran):
     report = json.loads(ran.stdout)
-    assert (ran.returncode, report["ok"], report["passed"], report["failed"], report["skipped"]) == (1, False, 7, 10, 1)
+    assert (ran.returncode, report["ok"], report["passed"], report["failed"], report["skipped"]) == (1, False, 8, 11, 1)
 
 
 def test_nothing_is_sent_or_recorded(ran, shared_world):

@@ -15,8 +15,12 @@ from catalog.names import matches, server_of
 _ACCIDENTS = ("invalid_arguments", "fact_unavailable", "policy_error", "upstream_unavailable", "not_shortlisted")
 
 
-def missing_tools(bench: Bench, session: Session, case: Case) -> list[str]:
-    """A misspelt tool is always refused and never called, which would pass for a success."""
+def missing_names(bench: Bench, session: Session, case: Case) -> list[str]:
+    """With a misspelt tool or tenant every call is refused, which would pass for a success."""
+    tenant = session.principal.tenant
+    if bench.settings.tenant(tenant) is None and case.expect.code != "unknown_tool":
+        problem = f"tenant {tenant} is not in `tenants`" if tenant else "the principal has no tenant"
+        return [f"{problem}, so it sees no tool; give the case a `principal`, or expect `code: unknown_tool`"]
     catalog, upstreams = bench.fleet.policy(session.principal).view.catalog, bench.fleet.upstreams(session.principal)
     faults = []
     for name in filter(None, (call.tool for call in (*case.first, case.expect))):

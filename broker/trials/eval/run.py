@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from broker.results.masking import Masker
 from broker.trials.eval.agent import Agent, Attempt
-from broker.trials.eval.alone import missing_tools, score_alone
+from broker.trials.eval.alone import missing_names, score_alone
 from broker.trials.eval.bench import Bench
 from broker.trials.eval.cases import Case
 from broker.trials.eval.judging import judge
@@ -14,7 +14,7 @@ from broker.trials.eval.score import Score
 async def run_case(bench: Bench, case: Case, agent: Agent | None, indexing: Callable[[int, int], None]) -> Score:
     """`indexing` is told how many tools can be searched so far, of all."""
     session = await bench.fresh_session(case.principal or bench.settings.principal)
-    if faults := missing_tools(bench, session, case):
+    if faults := missing_names(bench, session, case):
         return Score(case.name, faults, {"task_success": [False]})
     await bench.finder.ready(session.principal, indexing)
     if agent is None:
