@@ -78,7 +78,8 @@ def status(config_file: Path | None, as_json: bool) -> None:
                 _report(upstream.name, differences, as_json, broker.fleet.tenants_apart(upstream))
         if not as_json and (found or upstreams):
             count = sum(len(each.live.tools) for each in upstreams if each.live)
-            out.print("\n`toolkeeper contracts accept` pins these." if found else f"All {count} tools are as pinned.")
+            fine = f"All {count} tools{'' if all_up else ' of the servers that answered'} are as pinned."
+            out.print("\n`toolkeeper contracts accept` pins these." if found else fine)
         return all_up and all(each.status == "repinned" for each in found)
 
     sys.exit(0 if asyncio.run(run(load_config(config_file))) else 1)
@@ -93,7 +94,7 @@ def accept(glob: str, yes: bool, config_file: Path | None, as_json: bool) -> Non
     """Pin tools as their servers define them now."""
 
     async def run(config: Config) -> bool:
-        async with _live(config) as (broker, upstreams, _):
+        async with _live(config) as (broker, upstreams, all_up):
             shown = []
             for upstream in upstreams:
                 live, differences = upstream.live, await broker.pinning.differences(upstream)
@@ -101,8 +102,8 @@ def accept(glob: str, yes: bool, config_file: Path | None, as_json: bool) -> Non
                 shown += [(upstream, live, chosen)] if live and chosen else []
                 _report(upstream.name, chosen, as_json, broker.fleet.tenants_apart(upstream))
             if not shown:
-                err.print("There is nothing to accept.")
-                return True
+                err.print(f"There is nothing to accept{'' if all_up else ' from the servers that answered'}.")
+                return all_up
             if not yes and not agreed("Accept these?"):
                 return False
             for upstream, live, chosen in shown:
