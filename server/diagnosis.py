@@ -14,6 +14,7 @@ from broker.core import Broker
 from broker.errors import LedgerUnavailable
 from broker.finding import offer
 from broker.inert import inert
+from broker.results.stacks import REMOVED, without_stacks
 from broker.rules import Rule
 from broker.settings import Settings
 from broker.upstream.supervisor import Upstream
@@ -89,16 +90,18 @@ def _lookups(settings: Settings) -> Iterator[tuple[str, Lookup]]:
 
 
 def last_output(upstream: Upstream) -> tuple[str, ...]:
-    """Each line once: a server that keeps being started keeps saying the same."""
-    return tuple(dict.fromkeys(upstream.log.tail(40)))[-10:]
+    """Without frames, which crowd out the message, and each line once, since every new start says the same."""
+    lines = without_stacks("\n".join(upstream.log.tail(100))).replace(REMOVED, "").splitlines()
+    latest = list(dict.fromkeys(filter(str.strip, reversed(lines))))[:10]
+    return tuple(reversed(latest))
 
 
 def remedy(upstream: Upstream) -> str:
     server, problem = upstream.settings, upstream.problem or ""
     if unset := server.unset_variables:
         return (
-            f"Set {', '.join(unset)} where Toolkeeper starts (for a host, in the `env` of its Toolkeeper entry), "
-            f"or give a default: ${{{unset[0]}:-value}}."
+            f"Set {', '.join(unset)} where Toolkeeper starts: in your shell for a command, and in the `env` of its "
+            f"entry for a host. Or give a default: ${{{unset[0]}:-value}}."
         )
     if problem.startswith("its folder"):
         return "Create the folder, or correct `cwd`."

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import sys
 import time
 from dataclasses import asdict
@@ -18,6 +19,7 @@ from server.cli.output import err, out, plain, print_json, print_table, status
 from server.cli.progress import wait_for_search
 from server.config import Config, load_config
 from server.diagnosis import CHECKS, Problem, Setup, context_cost
+from server.hosts.entry import OUTSIDE
 
 REMIND_EVERY = 3.0
 
@@ -35,7 +37,7 @@ REMIND_EVERY = 3.0
 @json_option
 def doctor(wait: int, config_file: Path | None, as_json: bool) -> None:
     """Start each server, and say what is wrong and what to do."""
-    config = load_config(config_file)
+    config = _with_every_project(config_file)
     log_to_stderr(logging.ERROR)
     servers, problems, context = asyncio.run(_examine(config, wait))
     if as_json:
@@ -44,6 +46,14 @@ def doctor(wait: int, config_file: Path | None, as_json: bool) -> None:
     else:
         _print_report(servers, problems, context)
     sys.exit(1 if problems else 0)
+
+
+def _with_every_project(config_file: Path | None) -> Config:
+    """`init` leaves a project's servers on only under that project's entry, but they need checking too."""
+    config = load_config(config_file)
+    switches = {name for server in config.servers.values() for name in server.variables if name.startswith(OUTSIDE)}
+    os.environ.update(dict.fromkeys(switches - os.environ.keys(), "false"))
+    return load_config(config_file) if switches else config
 
 
 async def _examine(config: Config, wait: int) -> tuple[list[Object], list[Problem], Object]:

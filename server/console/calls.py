@@ -80,7 +80,8 @@ async def page(visit: Visit) -> Response:
         "calls.html",
         wanted=wanted,
         outcomes=list(Outcome),
-        rows=rows[:PAGE],
+        # A read reaches the ledger a little late, after calls that began later.
+        rows=sorted(rows[:PAGE], key=lambda row: -row["time"]),
         older=rows[PAGE - 1]["seq"] if len(rows) > PAGE else None,
         chart=chart_of(rows, time.time()) if rows else None,
     )

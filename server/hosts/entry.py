@@ -13,6 +13,8 @@ from server.hosts.files import table, words
 from server.hosts.known import Place
 from server.hosts.translation import variable_name
 
+OUTSIDE = "TOOLKEEPER_OUTSIDE_"
+
 
 def is_entry(server: Any) -> bool:
     line = words(server, "command") + words(server, "args")
@@ -28,7 +30,7 @@ def config_of(entry: Any) -> str | None:
 def outside_variable(project: Path) -> str:
     """True unless that project's own entry started Toolkeeper."""
     digest = hashlib.sha256(str(project).encode(errors="surrogatepass")).hexdigest()[:4]
-    return f"TOOLKEEPER_OUTSIDE_{variable_name(f'{project.name} {digest}')}"
+    return OUTSIDE + variable_name(f"{project.name} {digest}")
 
 
 def new_entry(place: Place, config: Path) -> Object:

@@ -24,10 +24,11 @@ def test_a_sound_setup_passes_and_a_slow_start_is_waited_for(world):
 
 def test_each_problem_is_named_with_its_remedy(world):
     world.mock("shop", tool("get_order"), tool("refund", "write"), {"name": "odd", "inputSchema": 5})
-    world.mock("crash", start={"stderr": "no database \x1b[2J with hunter2hunter2\n", "exit": 3})
+    frames = "".join(f"    at load (/srv/app.js:{line}:1)\n" for line in range(12))
+    world.mock("crash", start={"stderr": "no database \x1b[2J with hunter2hunter2\n" + frames, "exit": 3})
     world.mock("silent", start={"hang": True})
     servers = {
-        "missing": {"command": "no-such-program"},
+        "missing": {"command": "no-such-program", "disabled": "${TOOLKEEPER_OUTSIDE_SHOP:-true}"},
         "unset": {"command": "x", "env": {"TOKEN": "${NO_SUCH_TOKEN}"}},
         "crash": {"env": {"API_TOKEN": "hunter2hunter2"}},
     }
