@@ -21,13 +21,16 @@ SHORTEST_SECRET = 6
 # Up to this many secrets are each searched for. More come from a `sensitive` column, and are looked up by their start.
 _FEW = 64
 _SECRET_NAME = re.compile(
-    r"token|secret|passw|pwd$|credential|cookie|authorization|(?:^|[_-]|api)(?:key|pat|pass|auth)$", re.I
+    r"token|secret|passw|pwd$|credential|cookie|authorization|(?:^|[_-]|api)(?:key|pat|pass|auth)(?:_?\d+)?$", re.I
 )
-_ABOUT_TOKENS = re.compile(r"max.*tokens|tokenizer|token[_-]?(?:ur[il]|endpoint|limit|type|ttl)$", re.I)
+_ABOUT_SECRETS = re.compile(
+    r"max.*tokens|tokenizer|token[_-]?(?:ur[il]|endpoint|limit|type|ttl)$|[_-](?:file|path|dir)$|^--no-", re.I
+)
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w+/=.-]{19,}")
 # A key in base64 may start with a slash too.
 _PATH = re.compile(r"/(?!(?=.*\d)(?=.*[A-Z])[A-Za-z0-9+/]{31,}=*$)|(?:~|\.+|[A-Za-z]:)[/\\]")
-_EMBEDDED = re.compile(r"""(?:\bBearer |\bpassword=)([^\s"';&]+)""", re.I)
+_EMBEDDED = re.compile(r"""(?:\bBearer |\bpassword=|;\s*(?:pwd|accountkey|sharedaccesskey)=)([^\s"';&]+)""", re.I)
+_JSON_MEMBER = re.compile(r'"([\w.-]+)"\s*:\s*"([^"\\]+)"')
 _NAMED = re.compile(r"([\w.-]+)(?:=|: ?)(.+)", re.S)
 # A field where the text is not JSON: within a piece of JSON or a printed Python dict, or on a line of its own.
 _MEMBER = r"""((["'])(?:{names})\2\s*:\s*)(?:"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|-?\d[\d.]*(?:[eE][+-]?\d+)?)"""
@@ -39,8 +42,9 @@ def configured_secrets(servers: Iterable[ServerSettings]) -> set[str]:
     found: set[str] = set()
     for server in servers:
         named = [*server.env.items(), *server.headers.items(), *server.variables.items(), *_flags(server.args)]
+        named += [pair for text in (*server.args, *server.env.values()) for pair in _JSON_MEMBER.findall(text)]
         for name, value in named:
-            if _SECRET_NAME.search(name) and not _ABOUT_TOKENS.search(name) and not _PATH.match(value):
+            if _SECRET_NAME.search(name) and not _ABOUT_SECRETS.search(name) and not _PATH.match(value):
                 found |= {value, re.sub(r"^(?:Bearer|Basic|token) ", "", value)}
         if server.oauth and server.oauth.client_secret:
             found.add(server.oauth.client_secret)
@@ -66,6 +70,8 @@ def url_secrets(text: str) -> Iterator[str]:
         return
     if url.password:
         yield from (url.password, unquote(url.password))
+    elif url.username and url.scheme in ("http", "https") and _RANDOM_LOOKING.fullmatch(url.username):
+        yield url.username
     if url.netloc:
         yield from (value for name, value in parse_qsl(url.query) if _SECRET_NAME.search(name))
 

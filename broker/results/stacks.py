@@ -14,7 +14,7 @@ _FRAMES = (
     r'^[ \t|]*File "[^"\n]*", line \d+.*(?:\n {4}.*)*',
     r"^(?:During handling of the above exception|The above exception was the direct cause).*",
     # JavaScript, Java, .NET, and Rust's file lines
-    r"^[ \t]+at (?=.*(?:[(:]\d|\.\w+:\d|\)\r?$|<anonymous>|:line \d))\S.*",
+    r"^(?:\x1b\[\d+m)?[ \t]+at (?=.*(?::\d|\)(?:\r?$| ~?\[)|<anonymous>|:line \d))[^\s\d].*",
     r"^[ \t]+\.\.\. \d+ (?:more|common frames omitted).*",
     # Go
     r"^goroutine \d+ \[[^\]\n]*\]:\r?(?:\n\S.*\n\t.*)*",

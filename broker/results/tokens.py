@@ -14,6 +14,8 @@ _SHAPES = {
     "github_pat_": r"github_pat_\w{22,}",
     "glpat-": r"glpat-[\w-]{20,}",
     "xox": r"xox[abeprs]-\d[A-Za-z0-9-]{10,}",
+    "xapp-": r"xapp-\d-[A-Za-z0-9-]{20,}",
+    "ya29.": r"ya29\.[\w-][\w.-]{40,}+",
     "AKIA": r"AKIA[0-9A-Z]{16}\b",
     "ASIA": r"ASIA(?=[A-Z]{0,15}\d)[0-9A-Z]{16}\b",
     "AIza": r"AIza[\w-]{35}(?![\w+/-])",

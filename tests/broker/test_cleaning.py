@@ -17,7 +17,7 @@ BODY = "a1B2c3D4e5" * 10
 KEY_LINE = "-----{} RSA PRIVATE KEY-----"
 TOKENS = [
     *(prefix + BODY[:36] for prefix in ("ghp_", "github_pat_", "glpat-", "sk_live_", "rk_test_", "sk-", "npm_")),
-    *(prefix + BODY for prefix in ("sk-ant-api03-", "sk-proj-", "pypi-AgE", "xoxb-1234-")),
+    *(prefix + BODY for prefix in ("sk-ant-api03-", "sk-proj-", "pypi-AgE", "xoxb-1234-", "xapp-1-", "ya29.")),
     "AKIA" + "A1" * 8,
     "AIza" + BODY[:35],
     "hf_" + "aB" * 17,
@@ -57,6 +57,10 @@ def test_ordinary_text_is_left_alone(text):
         ({"env": {"DATABASE_URL": "postgresql://ana:hunter%4022@db.invalid/shop"}}, "hunter@22"),
         ({"env": {"CONNECTION": "Server=db;Password=hunter22;Database=shop"}}, "hunter22"),
         ({"env": {"HEADERS": '{"Authorization": "Bearer hunter22"}'}}, "hunter22"),
+        ({"env": {"CONNECTION": "Server=db;Uid=ana;Pwd=hunter22;"}}, "hunter22"),
+        ({"env": {"API_KEY_2": "hunter22"}}, "hunter22"),
+        ({"env": {"DSN": f"https://{BODY[:32]}@errors.invalid/1"}}, BODY[:32]),
+        ({"args": ["--config", '{"region": "eu", "apiKey": "hunter22"}']}, "hunter22"),
         ({"args": ["--api-key", "hunter22"]}, "hunter22"),
         ({"args": ["--db=postgresql://ana:hunter22@db.invalid/shop"]}, "hunter22"),
         ({"args": ["--header", "Authorization: Bearer hunter22"]}, "hunter22"),
@@ -73,7 +77,8 @@ def test_a_secret_is_found_in_the_config(server, secret):
 def test_ordinary_settings_are_no_secrets():
     env = {"MAX_TOKENS": "100000", "TOKENIZER": "cl100k_base", "TOKEN_URL": "https://id.invalid/token"}
     env |= {"CREDENTIALS": "/home/ana/.config/key.json", "KEYBOARD": "dvorak", "AUTH": "enabled", "MODE": "production"}
-    args = ["--no-auth", "--verbose", "--max-tokens", "200000", "@scope/secret-server:latest"]
+    env |= {"TOKEN_FILE": "token.json", "CONFIG": '{"region": "europe"}', "REPO": "https://ana-b-c@git.invalid/a"}
+    args = ["--no-auth", "server.py", "--verbose", "--max-tokens", "200000", "@scope/secret-server:latest"]
     assert configured_secrets([ServerSettings.model_validate({"command": "shop", "env": env, "args": args})]) == set()
 
 
@@ -119,6 +124,7 @@ def test_a_sensitive_value_in_one_block_is_masked_in_the_others():
 STACKS = {
     "python": 'Traceback (most recent call last):\n  File "/srv/app.py", line 3, in f\n    srv\n    ^\nKeyError: BOOM',
     "node": "Error: BOOM\n    at f (/srv/app.js:3:9)\n    at async /srv/b.js:1:1\n    at srv.map (<anonymous>)",
+    "coloured": "Error: BOOM\n    at f (/srv/app.js:3:9)\n\x1b[90m    at srv (node:internal/main:1:1)\x1b[39m",
     "java": "java.io.IOException: BOOM\n\tat srv.App.f(App.java:3)\n\tat srv.B.g(Native Method)\n\t... 3 more",
     "dotnet": "System.Exception: BOOM\r\n   at srv.App.F() in C:\\srv\\App.cs:line 3\r\n   at srv.App.Main()\r\n",
     "go": "panic: BOOM\n\ngoroutine 1 [running]:\nsrv.f()\n\t/srv/main.go:3 +0x1d\nsrv.main()\n\t/srv/main.go:9 +0x2",
@@ -142,7 +148,8 @@ def test_a_stack_trace_goes_from_a_quoted_string(language, quoted):
 
 
 def test_an_error_in_words_is_no_stack_trace():
-    text = "Invalid order:\n  at least one item is needed\n#1 priority is the address\nFile a ticket, line 2 is busy"
+    text = "Invalid order:\n  at least one (1) item is needed\n  at 10:30 it closed\n"
+    text += "#1 priority is the address\nFile a ticket, line 2 is busy"
     assert without_stacks(text) == text
 
 
