@@ -74,7 +74,7 @@ def _show(plan: Plan, *, to_stderr: bool) -> None:
     def say(*parts: object) -> None:
         (err if to_stderr else out).print(*parts, soft_wrap=True)
 
-    for move in plan.moves:
+    for move in (move for move in plan.moves if move.moved or move.stays):
         say(plain(move.place, "bold"), plain(move.place.path, "dim"))
         for name, new_name in move.moved.items():
             say(plain("  moves", "green"), plain(name if name == new_name else f"{name}, as {new_name}"))

@@ -85,6 +85,10 @@ def _claude_code(settings: HostSettings, name: str, server: Object, found: Permi
         state = table(projects, str(folder)) or table(projects, folder.as_posix())
         files = [settings.file(folder / ".claude" / each) for each in ("settings.json", "settings.local.json")]
         layers += [(layer, bool(own)) for layer in (state, *files)]
+    approved = [each for layer, _ in layers for each in words(layer, "enabledMcpjsonServers")]
+    chosen = approved and not any(layer.get("enableAllProjectMcpServers") for layer, _ in layers)
+    if chosen and settings.place.path.name == ".mcp.json" and name not in approved:
+        raise Stays("it is not among this file's servers that you have approved in Claude Code")
     spelt = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     for layer, frees in layers:
         if name in words(layer, "disabledMcpServers") + (words(layer, "disabledMcpjsonServers") if own else []):

@@ -85,9 +85,10 @@ def make_plan(paths: list[Path], config: Path, earlier: list[Place]) -> Plan:
         if move.moved:
             reached[place] = reached.get(place, set()) | set(move.moved.values())
     for place, names in reached.items():
-        if place.project:  # A host's projects have always had its user's servers.
+        if place.project:  # It has always had the user's servers, and those of the project's other list.
+            near = (None, place.project)
             names = names.union(
-                *(own for other, own in reached.items() if other.host is place.host and not other.project)
+                *(own for other, own in reached.items() if other.host is place.host and other.project in near)
             )
         if gained := _reach(draft, place) - names:
             plan.gains[str(place)] = sorted(gained)

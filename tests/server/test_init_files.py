@@ -241,6 +241,14 @@ def test_claude_codes_projects_keep_their_servers_to_themselves(home, monkeypatc
     assert path.read_bytes() == original
 
 
+def test_a_projects_server_that_was_not_approved_stays(home):
+    state = {"mcpServers": {"own": RUN}, "enabledMcpjsonServers": ["yes"]}
+    save(".claude.json", {"projects": {str(home / "shop"): state}})
+    save("shop/.mcp.json", {"mcpServers": {"yes": RUN, "no": RUN}})
+    _, shared = moves()
+    assert (list(shared["moved"]), list(shared["stays"]), shared["also_reaches"]) == (["yes"], ["no"], {})
+
+
 def test_git_is_freed_only_within_one_repository():
     def git(*args):
         return {"command": "uvx", "args": ["mcp-server-git", *args]}
