@@ -23,14 +23,13 @@ log = logging.getLogger(__name__)
 async def page(visit: Visit) -> Response:
     fleet = visit.broker.fleet
     await fleet.listed(visit.principal)
-    # Another replica may be the only one that a server has asked for a login so far.
-    names = [
-        each.name
-        for each in fleet.reachable(visit.principal)
-        if each.settings.may_need_login and (each.login or alias(each.name) == visit.query("server"))
-    ]
-    accounts = {name: await fleet.login(visit.principal, name).account() for name in names}
-    servers = [{"name": name, "id": alias(name), "since": await each.issued_at()} for name, each in accounts.items()]
+    servers = []
+    for upstream in [each for each in fleet.reachable(visit.principal) if each.settings.may_need_login]:
+        account = await fleet.login(visit.principal, upstream.name).account()
+        server = {"name": upstream.name, "id": alias(upstream.name), "since": await account.issued_at()}
+        # Another replica may be the only one that a server has asked for a login so far.
+        if upstream.login or server["since"] or server["id"] == visit.query("server"):
+            servers.append(server)
     return visit.show("logins.html", servers=servers)
 
 
