@@ -2,5 +2,5 @@
 
 A *document* is the searchable text of one tool. A *term* is the form in which a word is compared. An *index* ranks a
 fixed set of documents. A *model* turns text into a *vector*, and vectors that lie close have a like meaning. A *use* is
-a tool that served a query. `index`, `bm25`, `terms`, `model` and `vectors` load NumPy, and are slow to import.
+a tool that served a query. `model` and `vectors` need the `semantic` extra, and are slow to import.
 """

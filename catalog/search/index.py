@@ -1,14 +1,13 @@
 """From queries to tool names, best first."""
 
+import heapq
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import TYPE_CHECKING
-
-import numpy as np
-from numpy.typing import NDArray
 
 from catalog.search.bm25 import BM25, Scores
 from catalog.search.document import Document
@@ -47,23 +46,16 @@ class Hit:
 class _Ranking:
     """What one query makes of every document."""
 
-    scores: Scores
-    """Minus infinity where the tool does not fit."""
+    chances: Scores
+    """Of the tools that fit, as a softmax. A clear answer leaves little to the rest; a vague query spreads out."""
     named: list[int]
-    evidence: dict[str, NDArray[np.bool_]]
+    evidence: dict[str, Container[int]]
 
     def leaders(self) -> list[int]:
-        return self.named or _best(self.scores, 1)
-
-    def log_chances(self) -> Scores:
-        """The scores as a softmax. A query with one clear answer leaves little to the rest; a vague one spreads out."""
-        if (top := self.scores.max()) == -np.inf:
-            return self.scores
-        chances: Scores = self.scores - top - np.log(np.exp(self.scores - top).sum())
-        return chances
+        return self.named or _best(self.chances, 1)
 
     def evidence_for(self, position: int) -> tuple[str, ...]:
-        kinds = tuple(kind for kind, holds in self.evidence.items() if holds[position])
+        kinds = tuple(kind for kind, holders in self.evidence.items() if position in holders)
         return ("name",) if position in self.named else kinds
 
 
@@ -72,7 +64,7 @@ class Index:
 
     def __init__(self, documents: Sequence[Document], about: Mapping[str, str] | None = None) -> None:
         """`about` holds what servers say of themselves."""
-        # With documents in name order, a stable sort by score breaks ties by name.
+        # With documents in name order, a tie goes by name.
         self.documents = sorted(documents, key=lambda document: document.name)
         self._by_name = {document.name: position for position, document in enumerate(self.documents)}
         self._by_bare_name: dict[str, list[int]] = {}
@@ -83,8 +75,8 @@ class Index:
         self._tools = BM25(map(_tool_terms, self.documents))
         self._servers = BM25(_server_terms(name, (about or {}).get(name, ""), own) for name, own in by_server.items())
         numbers = {server: number for number, server in enumerate(by_server)}
-        self._server_of = np.array([numbers[document.server] for document in self.documents], dtype=np.intp)
-        self._mentions = np.array(list(self._find_mentions()), dtype=np.intp).reshape(-1, 2)
+        self._server_of = [numbers[document.server] for document in self.documents]
+        self._mentions = sorted(self._find_mentions())
 
     def _find_mentions(self) -> Iterator[tuple[int, int]]:
         for position, document in enumerate(self.documents):
@@ -111,9 +103,12 @@ class Index:
             for query, position in zip(exact_first, turn, strict=True):
                 if position is not None:
                     found_by.setdefault(position, query)
-        chances = np.array([ranking.log_chances() for ranking in rankings.values()])
-        for position in _best(np.logaddexp.reduce(chances), limit):
-            found_by.setdefault(position, list(rankings)[chances[:, position].argmax()])
+        first, *others = rankings.values()
+        chances = dict(first.chances)
+        for ranking in others:
+            chances |= {position: chances.get(position, 0) + more for position, more in ranking.chances.items()}
+        for position in _best(chances, limit):
+            found_by.setdefault(position, max(rankings, key=lambda query: rankings[query].chances.get(position, 0)))
         return [
             Hit(self.documents[position].name, query, rankings[query].evidence_for(position))
             for position, query in list(found_by.items())[:limit]
@@ -122,55 +117,75 @@ class Index:
     def _rank(self, query: str, vectors: "Vectors | None", uses: Sequence[Use]) -> _Ranking:
         # Each term counts once, so that repeating a word does not drown the others.
         wanted = frozenset(terms(query))
-        words, servers = self._tools.scores(wanted), self._servers.scores(wanted)
-        evidence = {"words": words > 0}
-        scores = _standardised(words)
-        scores += SERVER_WEIGHT * _top(scores) * (servers / (servers.max() or 1))[self._server_of]
+        words = self._tools.scores(wanted)
+        # An English model reads little of a Chinese query, and has as little say in it.
+        closeness, legible = vectors.closeness(query) if vectors and any(map(str.isalnum, query)) else ([], 0)
+        near = {position for position, cosine in enumerate(closeness) if cosine * legible >= LEAST_CLOSENESS}
 
-        if vectors and any(map(str.isalnum, query)):
-            # An English model reads little of a Chinese query, and has as little say in it.
-            closeness, legible = vectors.closeness(query)
-            scores += MEANING_WEIGHT * legible * (_standardised(closeness) - scores)
-            evidence["meaning"] = closeness * legible >= LEAST_CLOSENESS
-        fits = np.logical_or.reduce(list(evidence.values()))
+        scores = self._by_words(dict.fromkeys(near, 0.0) | words, wanted)
+        if legible:
+            mean, spread = _moments(closeness, len(closeness))
+            for position, score in scores.items():
+                scores[position] += MEANING_WEIGHT * legible * ((closeness[position] - mean) / spread - score)
 
-        likeness = self._likeness(wanted, uses) * fits
-        evidence["use"] = likeness > 0
-        scores += USE_WEIGHT * _top(scores) * likeness
-        scores[~fits] = -np.inf
-
-        own = scores.copy()
-        naming, mentioned = self._mentions[own[self._mentions[:, 0]] > 0].T
-        np.maximum.at(scores, mentioned, MENTION_WEIGHT * own[naming])
-        evidence["mention"] = scores > own
+        used = self._likeness(wanted, uses, among=scores)
+        top = _top(max(scores.values(), default=0))
+        scores |= {position: scores[position] + USE_WEIGHT * top * likeness for position, likeness in used.items()}
+        mentioned = self._by_mention(scores)
+        scores |= mentioned
 
         full = [self._by_name[query]] if query in self._by_name else []
-        bare = sorted(self._by_bare_name.get(query, ()), key=lambda position: -scores[position])
-        return _Ranking(scores, full + bare, evidence)
+        bare = sorted(self._by_bare_name.get(query, ()), key=lambda position: -scores.get(position, -math.inf))
+        evidence: dict[str, Container[int]] = {"words": words, "meaning": near, "use": used, "mention": mentioned}
+        return _Ranking(_softmax(scores), full + bare, evidence)
 
-    def _likeness(self, wanted: Set[str], uses: Sequence[Use]) -> Scores:
-        likeness = np.zeros(len(self.documents))
+    def _by_words(self, own: Scores, wanted: Set[str]) -> Scores:
+        """Each tool's own score as a standard score among all tools, plus what it gains from its server's."""
+        mean, spread = _moments(own.values(), len(self.documents))
+        servers = self._servers.scores(wanted)
+        scale = SERVER_WEIGHT * _top((max(own.values(), default=0) - mean) / spread) / max(servers.values(), default=1)
+        return {
+            position: (score - mean) / spread + scale * servers.get(self._server_of[position], 0)
+            for position, score in own.items()
+        }
+
+    def _likeness(self, wanted: Set[str], uses: Sequence[Use], among: Container[int]) -> Scores:
+        likeness: Scores = {}
         for use in uses:
-            if (position := self._by_name.get(use.tool)) is not None and (share := use.likeness(wanted)):
-                likeness[position] = max(likeness[position], share)
+            position = self._by_name.get(use.tool)
+            if position is not None and position in among and (share := use.likeness(wanted)):
+                likeness[position] = max(likeness.get(position, 0), share)
         return likeness
 
+    def _by_mention(self, scores: Scores) -> Scores:
+        """The new scores of the tools that gain from being named by another."""
+        raised: Scores = {}
+        for naming, named in self._mentions:
+            if (share := MENTION_WEIGHT * scores.get(naming, 0)) > max(raised.get(named, 0), scores.get(named, 0)):
+                raised[named] = share
+        return raised
 
-def _standardised(scores: Scores) -> Scores:
-    standard: Scores = (scores - scores.mean()) / max(float(scores.std()), 1e-9)
-    return standard
+
+def _moments(scores: Collection[float], count: int) -> tuple[float, float]:
+    """The mean and the standard deviation of `count` scores, of which those not given are zero."""
+    mean = sum(scores) / count
+    return mean, math.sqrt(max(math.hypot(*scores) ** 2 / count - mean**2, 1e-12))
 
 
-def _top(scores: Scores) -> float:
-    """The best standard score, but at least 1: among a few tools that all fit alike, it is near zero."""
-    return max(float(scores.max()), 1)
+def _top(best: float) -> float:
+    """At least 1: among a few tools that all fit alike, the best standard score is near zero."""
+    return max(best, 1)
+
+
+def _softmax(scores: Scores) -> Scores:
+    top = max(scores.values(), default=0)
+    powers = [math.exp(score - top) for score in scores.values()]
+    total = sum(powers)
+    return {position: power / total for position, power in zip(scores, powers, strict=True)}
 
 
 def _best(scores: Scores, limit: int) -> list[int]:
-    least = np.partition(scores, -limit)[-limit] if limit < len(scores) else -np.inf
-    among = np.flatnonzero((scores >= least) & (scores > -np.inf))
-    best: list[int] = among[np.argsort(-scores[among], kind="stable")[:limit]].tolist()
-    return best
+    return heapq.nlargest(limit, sorted(scores), key=scores.__getitem__)
 
 
 def _tool_terms(document: Document) -> list[str]:

@@ -37,7 +37,7 @@ def _finish_the_step() -> None:
 
 
 def installed() -> bool:
-    return all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub")))
+    return all(map(find_spec, ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")))
 
 
 @dataclass

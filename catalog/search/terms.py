@@ -6,7 +6,6 @@ from collections.abc import Set
 from operator import add
 
 import Stemmer
-from bm25s.stopwords import STOPWORDS_EN_PLUS
 
 # Han, kana and Hangul: spaces do not mark off their words.
 _CJK = "\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U000323af"
@@ -15,9 +14,19 @@ _WORD = re.compile(rf"[^\W_{_CJK}]+")
 # get|User, s3|Bucket, HTTP|Server; but URLs and IDs stay whole.
 _CAMEL_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])(?![A-Z]s(?![a-z]))")
 
-# Stop words that are kept, since one may be all that tells two tools apart: scroll_up and scroll_down.
+# Words that say nothing of a task, by kind.
+_EMPTY = (
+    "a an the this that these those some any each both few more most other such same own no",
+    "i me my myself we us our ours you your yours yourself he him his she her it its itself they them their",
+    "what which who whom when where why how here there",
+    "am is are was were be been being do does did doing have has had having can will should",
+    "about against at between by during for from in into of over through to under until with",
+    "and as because but if nor or so than then while again further just not now once only too very",
+    "d ll m re s t ve aren couldn didn doesn don hasn haven isn shouldn wasn weren wouldn",  # Left by an apostrophe.
+)
+_STOP_WORDS = frozenset(word for kind in _EMPTY for word in kind.split())
+# Nearly as empty, but one may be all that tells two tools apart: scroll_up and scroll_down.
 _WEAK_WORDS = ("up", "down", "on", "off", "out", "before", "after", "above", "below", "all")
-_STOP_WORDS = frozenset(STOPWORDS_EN_PLUS).difference(_WEAK_WORDS)
 WEAK_TERMS = frozenset(Stemmer.Stemmer("english").stemWords(_WEAK_WORDS))
 
 # What tools and people call the same thing. A tool's author picks one word of a group, and a query another.

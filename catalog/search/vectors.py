@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from catalog.search.bm25 import Scores
 from catalog.search.document import Document
 from catalog.search.terms import spaced
 
@@ -42,11 +41,11 @@ class Vectors:
                 self._matrix[position] = np.frombuffer(vector, dtype=np.float32)
                 yield position + 1
 
-    def closeness(self, query: str) -> tuple[Scores, float]:
+    def closeness(self, query: str) -> tuple[list[float], float]:
         """The cosine of the query with each document, and the share of the query that the model can read."""
         vector, legible = self._model.read(query)
         # Unlike `@`, this starts no threads, and gives equal rows equal results.
-        return np.einsum("ij,j->i", self._matrix, vector).astype(np.float64), legible
+        return np.einsum("ij,j->i", self._matrix, vector).tolist(), legible
 
 
 def _text(document: Document) -> str:
