@@ -5,11 +5,11 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import cel_expr_python.cel as cel
-import cel_expr_python.ext.ext_strings as ext_strings
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
@@ -39,11 +39,11 @@ def _resolved(text: str) -> Path:
 
 
 @cache
-def _environment(variables: tuple[str, ...]) -> cel.Env:
+def _environment(variables: tuple[str, ...], string_functions: bool) -> cel.Env:
     overload = cel.Overload("under_string_string", cel.Type.BOOL, [cel.Type.STRING, cel.Type.STRING], impl=under)
     return cel.NewEnv(
         variables=dict.fromkeys(variables, cel.Type.DYN),
-        extensions=[ext_strings.ExtStrings()],
+        extensions=[import_module("cel_expr_python.ext.ext_strings").ExtStrings()] if string_functions else [],
         functions=[cel.FunctionDecl("under", [overload])],
     )
 
@@ -54,17 +54,17 @@ class Scope:
     def __init__(self, variables: Mapping[str, Any]) -> None:
         self.variables = variables
         self._checked: set[str] = set()
-        self._activations: dict[tuple[str, ...], cel.Activation] = {}
+        self._activations: dict[cel.Env, cel.Activation] = {}
 
-    def activation(self, declared: tuple[str, ...], read: frozenset[str]) -> cel.Activation:
+    def activation(self, environment: cel.Env, read: frozenset[str]) -> cel.Activation:
         for name in () if read <= self._checked else read - self._checked:
             # The CEL library cuts a string at its first NUL, so a rule would judge other text than is sent.
             if any("\0" in text for text in strings(self.variables.get(name))):
                 raise EvaluationError(f"`{name}` holds a NUL character")
             self._checked.add(name)
-        if declared not in self._activations:
-            self._activations[declared] = _environment(declared).Activation(self.variables)
-        return self._activations[declared]
+        if environment not in self._activations:
+            self._activations[environment] = environment.Activation(self.variables)
+        return self._activations[environment]
 
 
 class Expression:
@@ -76,7 +76,7 @@ class Expression:
         self.source = source
         self.reads = frozenset(re.findall(r"\w+", source)).intersection(self.variables)
         try:
-            self._program = _environment(self.variables).compile(source)
+            self._compile()
         except RuntimeError as error:
             reason = re.sub(r"^.*?<input>:\S+ | \(in container.*| \[[A-Z_]+\]$", "", str(error).splitlines()[0])
             raise ValueError(f"`{source}` does not compile: {reason}") from None
@@ -84,9 +84,19 @@ class Expression:
     def __repr__(self) -> str:
         return self.source
 
+    def _compile(self, *, string_functions: bool = False) -> None:
+        """The string extensions take 3 MB, so they are loaded only for an expression that fails without them."""
+        self._environment = _environment(self.variables, string_functions)
+        try:
+            self._program = self._environment.compile(self.source)
+        except RuntimeError:
+            if string_functions:
+                raise
+            self._compile(string_functions=True)
+
     def _evaluate(self, scope: Scope) -> Any:
         try:
-            result = self._program.eval(scope.activation(self.variables, self.reads))
+            result = self._program.eval(scope.activation(self._environment, self.reads))
         except RuntimeError as error:  # A few failures are raised, such as a loop that runs past the library's budget.
             raise EvaluationError(f"`{self.source}`: {error}") from None
         if result.type() == cel.Type.ERROR:

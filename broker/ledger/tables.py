@@ -1,6 +1,8 @@
 """The ledger's tables as they are today. A change here needs a migration."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Connection, Double, Index, Integer, MetaData, Table, Text, event
 
 REVISION = "0001"
 
@@ -48,14 +50,20 @@ calls = Table(
     Index("calls_by_id", "call_id", unique=True),
     Index("calls_by_time", "time", "seq"),
 )
-for _name, _columns in {
-    "calls_by_identity": (calls.c.identity, calls.c.effect_time),
-    "calls_by_request_key": (calls.c.request_key,),
-    "calls_by_effect_time": (calls.c.effect_time,),
-}.items():
-    # Reads have none of these values, and so cost these indexes nothing.
-    _present = _columns[-1].is_not(None)
-    Index(_name, *_columns, sqlite_where=_present, postgresql_where=_present)
+
+
+def _sparse_index(name: str, *columns: Column[Any]) -> None:
+    """Leaves out the rows that lack the last column's value, so that reads cost it nothing."""
+
+    # Naming `postgresql_where` outright would load that dialect, 2 MB, beside SQLite too.
+    @event.listens_for(Index(name, *columns), "before_create")
+    def leave_out_nulls(index: Index, connection: Connection, **_: Any) -> None:
+        index.dialect_options[connection.dialect.name]["where"] = columns[-1].is_not(None)
+
+
+_sparse_index("calls_by_identity", calls.c.identity, calls.c.effect_time)
+_sparse_index("calls_by_request_key", calls.c.request_key)
+_sparse_index("calls_by_effect_time", calls.c.effect_time)
 
 approvals = Table(
     "approvals",
