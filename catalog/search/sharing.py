@@ -44,7 +44,7 @@ def index_for(view: View) -> "Index":
     if index := _by_view.get(view):
         return index
     with giving_way():
-        from catalog.search.index import Index  # Its libraries are slow to import, and a start needs none of them.
+        from catalog.search.index import Index  # A start needs neither it nor its stemmer.
 
         documents, about = tuple(contract.document for contract in view.visible), view.instructions(view.visible)
         content = (documents, tuple(about.items()))

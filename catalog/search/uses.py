@@ -17,7 +17,7 @@ class Use:
 
     @cached_property
     def _terms(self) -> frozenset[str]:
-        from catalog.search.terms import terms  # Slow to import, and only a search needs it.
+        from catalog.search.terms import terms  # A start does not need its stemmer.
 
         return frozenset(terms(self.query))
 
