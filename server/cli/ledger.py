@@ -54,6 +54,6 @@ def copy(folder: Path | None, config_file: Path | None, as_json: bool) -> None:
     if as_json:
         print_json({"rows": rows, "unsettled": unsettled})
         return
-    out.print(plain(f"Copied {rows['calls']:,} entries to {target.name}, and verified them there."))
+    out.print(plain(f"Copied the ledger to {target.name}, and verified it there. Entries: {rows['calls']:,}."))
     if unsettled:
         out.print(f"Unsettled, as before: {len(unsettled):,}. `toolkeeper approvals` lists yours.")
