@@ -47,7 +47,9 @@ class HttpFace:
         if issuer and (origins := issuer.settings.origins):
             exposed = ["mcp-session-id", "www-authenticate", "retry-after"]
             endpoint = CORSMiddleware(endpoint, origins, ["GET", "POST", "DELETE"], ["*"], expose_headers=exposed)
-        routes: list[BaseRoute] = [Route("/mcp", endpoint), Route("/healthz", self._health), *more_routes]
+        # Starlette's own redirect from `/mcp/` would name http:// behind a proxy that ends TLS.
+        routes: list[BaseRoute] = [Route("/mcp", endpoint), Route("/mcp/", endpoint)]
+        routes += [Route("/healthz", self._health), *more_routes]
         if issuer:
             routes += [Route(f"{METADATA_PATH}{rest}", self._gate.metadata) for rest in ("", "/{path:path}")]
         self._app = Starlette(routes=routes)

@@ -98,6 +98,12 @@ def test_identity_comes_from_each_requests_token_and_stays_here(team, issuer, er
     assert team.replicas[0].host(issuer.token(tenant="unlisted"), version=era).read("shop__get").code == "unknown_tool"
 
 
+def test_a_trailing_slash_needs_no_redirect(team, issuer):
+    host = team.replicas[0].host(issuer.token("user-3"))
+    host.url += "/"
+    assert host.read("shop__get").code is None
+
+
 def test_a_session_is_not_another_principals_to_use(team, issuer):
     host = team.replicas[0].host(issuer.token("user-3"))
     host.token = issuer.token("user-3", "globex")
