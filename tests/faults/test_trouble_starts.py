@@ -84,7 +84,7 @@ def test_an_http_server_that_exits_during_a_call(shared_world, host):
     mock = shared_world.mocks["dies-events"]
     assert host.write("dies-events__put", {"n": 1}).code == "outcome_unknown"
     mock.stop()
-    assert host.write("dies-events__put", {"n": 2}).code == "outcome_unknown"
+    assert host.write("dies-events__put", {"n": 2}).code == "upstream_unavailable"
     mock.serve_http(mock.port)
     assert host.write("dies-events__put", {"n": 3}).outcome == "succeeded"
     assert mock.effects("put") == [{"n": 1}, {"n": 3}]
@@ -99,7 +99,7 @@ def test_a_write_refused_for_its_old_session_is_sent_once_more(shared_world, hos
     assert (mock.effects("put"), len(mock.received("initialize"))) == ([{"n": 1}], 2)
 
     mock.change(statuses={"tools/call": 404})
-    assert host.write("restarts-events__put", {"n": 2}).code == "upstream_unavailable"
+    assert host.write("restarts-events__put", {"n": 2}).code == "outcome_unknown"
     assert [call["arguments"] for call in mock.received()].count({"n": 2}) == 2
 
 
