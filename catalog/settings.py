@@ -1,5 +1,6 @@
 """The `tools` section of the config, and how its layers add up."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, get_args
 
@@ -74,7 +75,7 @@ class ToolSettings(Section):
     defaults: dict[str, JsonValue] = {}
     """Arguments that are sent when the model leaves them out."""
     sensitive: tuple[str, ...] = ()
-    """Field names whose values are masked in the ledger, spans, questions and results."""
+    """Field names whose values are masked, at any depth, in the ledger, spans, questions and results."""
     facts: dict[str, Fact] = {}
     """Look-ups whose results rules read as `facts.NAME`."""
     prompt: str | None = None
@@ -120,6 +121,13 @@ class ToolSettings(Section):
     @classmethod
     def _may_be_blank(cls, key: str) -> bool:
         return key == "schema" or super()._may_be_blank(key)
+
+    @field_validator("sensitive")
+    @classmethod
+    def _with_ends_of_paths(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Fields are masked by name, so `cards[0].number` as it stands would mask nothing."""
+        ends = (end for name in names for end in re.findall(r"[^./*]+", re.sub(r"\[[\d*]*\]", "", name))[-1:])
+        return tuple(dict.fromkeys([*names, *ends]))
 
     @field_validator("overlay")
     @classmethod
