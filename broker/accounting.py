@@ -36,7 +36,8 @@ class Account:
 
     def settle(self, reply: Reply, contract: Contract | None, *, sent: bool) -> None:
         session = self.session
-        session.budget.ended(self.proposal, reply.code, self.broker.settings.limits)
+        if not reply.recorded:  # Asking for a recorded result again is no new failure.
+            session.budget.ended(self.proposal, reply.code, self.broker.settings.limits)
         if self._charged and contract and not sent:
             session.budget.not_sent(contract)
         if reply.outcome == Outcome.SUCCEEDED:

@@ -18,6 +18,7 @@ _NOT_FAILURES = frozenset(
     {
         *("approval_required", "rate_limited", "loop_detected", "cancelled", "contract_changed"),
         *("upstream_unavailable", "ledger_unavailable", "precondition_failed", "not_shortlisted"),
+        "idempotency_conflict",  # The host's key is at fault. Under another, the same call is sound.
     }
 )
 Move = Literal["add", "take back", "clear"]
@@ -86,7 +87,7 @@ class Budget:
             return refusal
         failures = self._windows["failures"]
         if failures and (wait := failures.wait(_sameness(proposal), limits.same_failures)):
-            message = f"This very call has failed {limits.same_failures} times. Change it, or ask the user."
+            message = f"This very call has failed {limits.same_failures} times. Stop, and tell the user."
             return Refusal.until("loop_detected", message, wait)
         if contract and contract.settings.rate_per_minute:
             if refusal := self._too_many("calls", contract.name, contract.settings.rate_per_minute):
@@ -122,4 +123,4 @@ class Budget:
 
 
 def _sameness(proposal: Proposal) -> str:
-    return digest([proposal.name, proposal.route, proposal.arguments])
+    return digest([proposal.name, proposal.route, proposal.arguments, dict(proposal.faults), proposal.accepts])

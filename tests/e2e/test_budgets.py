@@ -6,20 +6,22 @@ from broker import budget
 from broker.call import Proposal
 from broker.settings import Limits
 from catalog.principal import Principal
-from tests.support.world import tool
+from tests.support.world import allow, tool
 
 
 @pytest.fixture(scope="module")
 def shop(shared_world):
     failing = tool("failing", "read", {"isError": True})
+    lost = tool("lost", "write", {"error": {"code": -32603, "message": "broken"}})
     return shared_world.mock(
-        "shop", tool("get"), tool("scarce", fields={"n": "integer"}), failing, tool("pay", "write")
+        "shop", tool("get"), tool("scarce", fields={"n": "integer"}), failing, tool("pay", "write"), lost
     )
 
 
 @pytest.fixture(scope="module")
 def host(shared_world, shop):
-    return shared_world.configure(tools={"shop__scarce": {"rate_per_minute": 2}}, limits={"same_failures": 3}).host()
+    tools = {"shop__scarce": {"rate_per_minute": 2}}
+    return shared_world.configure(tools=tools, rules=[allow("shop__lost")], limits={"same_failures": 3}).host()
 
 
 def assert_told_to_wait(result, code):
@@ -40,6 +42,21 @@ def test_the_same_failing_call_is_a_loop(host, shop):
     assert_told_to_wait(host.read("shop__failing"), "loop_detected")
     assert len(shop.effects("failing")) == 3
     assert host.read("shop__failing", {"other": 1}).code == "isError"
+
+
+def test_the_wrong_call_tool_can_be_a_loop_and_a_mended_call_is_none(host):
+    assert [host.read("shop__pay", {"n": 1}).code for _ in range(4)] == ["wrong_call_tool"] * 3 + ["loop_detected"]
+    flat = [host.call("call_read_tool", {"name": "shop__get", "n": 1}).code for _ in range(4)]
+    assert (flat, host.read("shop__get").code) == (["invalid_arguments"] * 4, None)
+
+
+def test_a_key_gets_its_recorded_result_however_often_it_is_sent(host, shop):
+    def send(n, key):
+        return host.write("shop__lost", {"n": n}, {"toolkeeper/idempotency-key": key})
+
+    assert len({(each.call_id, each.code) for each in (send(1, "a") for _ in range(5))}) == 1
+    assert {send(2, "a").code for _ in range(4)} == {"idempotency_conflict"}
+    assert (send(2, "b").code, shop.effects("lost")) == ("outcome_unknown", [{"n": 1}, {"n": 2}])
 
 
 def test_waiting_for_a_person_is_no_loop(host):
