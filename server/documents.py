@@ -130,10 +130,12 @@ def _problem(error: ErrorDetails, model: type[BaseModel]) -> str:
         schema = model.model_json_schema()
         known = {name for each in subschemas(schema) for name in each.get("properties", ())}
         key = str(error["loc"][-1])
-        close = get_close_matches(key, _keys_at(schema, error["loc"][:-1]), n=1)
+        here = _keys_at(schema, error["loc"][:-1])
+        # `tool` is a key elsewhere, but in a rule it is a slip for `tools`.
+        close = get_close_matches(key, here, n=1, cutoff=0.85 if key in known else 0.6)
         if key[:1].isspace():
             return "it is indented with a character that only looks like a space; use plain spaces"
-        if key in known:
+        if key in known and not close:
             return "this key does not belong here; check its indentation"
         if error["input"] is None and not close:
             return "unknown key, without a value; inside { }, text that holds a comma needs quotes"

@@ -1,10 +1,11 @@
 """May this caller use this tool, in this way, now?"""
 
+import re
 from difflib import get_close_matches
 
 from broker.decision import Decision
 from broker.errors import Refusal
-from catalog.inventory import OWN_TOOLS, View
+from catalog.inventory import OWN_TOOLS
 from catalog.values import shorten
 
 # Past this many tools, guessing at a misspelling costs more than the search that the model is sent to.
@@ -15,7 +16,7 @@ def resolve(decision: Decision) -> None:
     found = decision.policy.view.find(decision.proposal.name)
     decision.found = found if found and found.is_tool == (decision.proposal.method == "tools/call") else None
     if decision.found is None:
-        raise _unknown_tool(decision.proposal.name, decision.policy.view, "no server lists it")
+        raise _unknown_tool(decision, "no server lists it")
 
 
 def visibility(decision: Decision) -> None:
@@ -23,7 +24,7 @@ def visibility(decision: Decision) -> None:
     if seen.missing_scopes:
         raise Refusal("scope_denied", f"{decision.tool} {seen.reason}, which the caller does not have.")
     if not seen.visible:
-        raise _unknown_tool(decision.proposal.name, decision.policy.view, seen.reason)
+        raise _unknown_tool(decision, seen.reason)
 
 
 def route(decision: Decision) -> None:
@@ -36,15 +37,20 @@ def budget(decision: Decision) -> None:
         raise decision.circumstances.over_budget
 
 
-def _unknown_tool(name: str, view: View, why: str) -> Refusal:
+def _unknown_tool(decision: Decision, why: str) -> Refusal:
     """The same words whether the tool is hidden or absent."""
+    name, view = decision.proposal.name, decision.policy.view
     if name in OWN_TOOLS:
         return Refusal(
             "unknown_tool", f"{name} is Toolkeeper's own tool, not a server's. Call it directly.", detail=why
         )
     name = shorten(name, 200)
     candidates = view.visible if len(view.visible) <= _MOST_TOOLS_TO_GUESS_FROM else []
-    unprefixed = [contract.name for contract in candidates if contract.tool == name]
-    close = unprefixed[:3] or get_close_matches(name, [contract.name for contract in candidates], n=1, cutoff=0.85)
-    advice = f"Did you mean {' or '.join(close)}?" if close else "Use find_tools to see what is available."
+    # Models drop the server's name, join it with another mark, or put their host's prefix before it.
+    joined = "__" + re.sub("[./:]", "__", name)
+    respelt = [each.name for each in candidates if each.tool == name or joined.endswith(f"__{each.name}")]
+    close = respelt[:3] or get_close_matches(name, [contract.name for contract in candidates], n=1, cutoff=0.85)
+    all_listed = decision.policy.settings.shortlist.mode == "direct"
+    elsewhere = "Use one of the listed tools." if all_listed else "Use find_tools to see what is available."
+    advice = f"Did you mean {' or '.join(close)}?" if close else elsewhere
     return Refusal("unknown_tool", f"There is no tool named {name}. {advice}", detail=why)

@@ -61,6 +61,11 @@ def test_a_refusal_is_the_error_object_and_never_a_command():
         decision.command()
 
 
+@pytest.mark.parametrize(("mode", "named"), [("search", True), ("direct", False)])
+def test_the_model_is_sent_to_find_tools_only_where_that_is_listed(mode, named):
+    assert ("find_tools" in Gate(REFUND, shortlist={"mode": mode}).error("nothing")["message"]) == named
+
+
 def test_an_overlay_cannot_loosen_the_servers_schema():
     loose = gate(schema={"properties": {"amount": {"type": "string"}, "extra": {}}, "additionalProperties": True})
     assert set(loose.error("shop__refund", {"amount": "5", "extra": 1})["fields"]) == {"amount", "extra"}

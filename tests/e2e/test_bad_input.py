@@ -33,7 +33,8 @@ def test_an_unknown_tool(host):
     for name in ("shop__nothing", "other__get", "", "__", "shop__get\0", "x" * 100_000):
         result = host.read(name)
         assert (result.code, len(result.text) < 1000) == ("unknown_tool", True)
-    assert "Did you mean shop__refund?" in host.write("refund").error["message"]
+    for name in ("get", "shop.get", "mcp__toolkeeper__shop__get"):
+        assert "Did you mean shop__get?" in host.read(name).error["message"]
     assert "Call it directly" in host.read("find_tools").error["message"]
     with pytest.raises(RpcError) as refused:
         host.call("shop__nothing")

@@ -67,6 +67,7 @@ def fault(load):
         (NO_SERVERS + "confirm:\n  expire: 5\n", 3, "unknown key; did you mean `expires`?"),
         (NO_SERVERS + "rules: [{id: a, effect: deny, message: No, never}]\n", 2, "holds a comma needs quotes"),
         ("servers:\n  shop: {command: x, roots: all}\n", 2, "roots: must be 'none' or 'host', or must be a list"),
+        (RULE + "    tool: shop__pay\n", 5, "did you mean `tools`?"),
         (RULE + "    code: Too Much\n", 5, "code: must match"),
         (NO_SERVERS + "state_dir: ${HOME}/state\n", 2, "not expanded here"),
         (NO_SERVERS + "environment: ${STAGE}\n", 2, "not expanded here"),
