@@ -1,6 +1,7 @@
 """`toolkeeper call`."""
 
 import asyncio
+import json
 import logging
 import sys
 import threading
@@ -27,15 +28,17 @@ from catalog.values import Object
 from server.cli.options import config_option, json_option, log_to_stderr
 from server.cli.output import agreed, err, lines, plain, print_json, print_table, question_text, status
 from server.config import Config, load_config
+from server.protocol.tools import call_own_tool
 
-# Messages are worded for a model, whose tools a person at a terminal does not have.
+# Messages are worded for a model. A person at a terminal needs the command.
 _NEXT_STEPS = {
     "unknown_tool": "`toolkeeper tools --why` lists the tools.",
     "precondition_failed": "Each command is a session of its own: say what has succeeded with --after TOOL.",
     **dict.fromkeys(("policy_error", "fact_unavailable"), "`toolkeeper log {}` gives the cause."),
     **dict.fromkeys(
         ("outcome_unknown", "accepted", "partial"),
-        "Once you know what came of it: `toolkeeper resolve {} succeeded|failed`.",
+        """`toolkeeper call get_call '{{"call_id": "{0}"}}'` looks into it, if its contract has `reconcile`.\n"""
+        "If you know what came of it: `toolkeeper resolve {0} succeeded|failed`.",
     ),
 }
 
@@ -80,12 +83,22 @@ def call(
         ) from None
     config = load_config(config_file)
     log_to_stderr(logging.ERROR)
+    if name in ("find_tools", "get_call"):
+        result = asyncio.run(_run_own(config, name, parsed))
+        print_json(json.loads(text_of(result)))
+        sys.exit(1 if result.get("isError") else 0)
     ended = asyncio.run(_run(config, name, parsed, dry_run, after))
     if isinstance(ended, Entry):
         _print_decision(ended, as_json)
     else:
         _print_reply(ended, as_json)
     sys.exit(1 if ended.code else 0)
+
+
+async def _run_own(config: Config, name: str, arguments: Any) -> Object:
+    async with Broker(config) as broker:
+        with broker.telemetry.local_call(config.principal.id) as operation:
+            return await call_own_tool(broker, Session(config.principal), operation, name, arguments)
 
 
 async def _run(config: Config, name: str, arguments: Any, dry_run: bool, after: tuple[str, ...]) -> Reply | Entry:
@@ -129,7 +142,7 @@ def _print_decision(entry: Entry, as_json: bool) -> None:
 
 
 def _print_reply(reply: Reply, as_json: bool) -> None:
-    reply = replace(reply, longest=0)  # There is no `get_call` on a terminal.
+    reply = replace(reply, longest=0)  # A read's pages end with this process.
     if as_json:
         said = reply.refusal.envelope(reply.call_id) if reply.refusal else {"result": reply.tool_result()}
         print_json({"ok": not reply.code, "call_id": reply.call_id, "outcome": reply.outcome} | said)
@@ -144,7 +157,7 @@ def _print_reply(reply: Reply, as_json: bool) -> None:
             err.print(plain(f"The result holds more than text ({', '.join(unshown)}). --json shows all of it.", "dim"))
     err.print(status(reply.outcome), plain(reply.call_id, "dim"))
     if step := _NEXT_STEPS.get(reply.code or reply.outcome):
-        err.print(plain(step.format(reply.call_id), "dim"))
+        err.print(step.format(reply.call_id), style="dim")
 
 
 def _print_error(error: Object) -> None:

@@ -46,7 +46,7 @@ async def call_tool(request: Request) -> Object:
         if named is None or _HOST_ARGUMENT not in named.arguments.fields:
             arguments = {key: value for key, value in arguments.items() if key != _HOST_ARGUMENT}
     if name in ("find_tools", "get_call"):
-        return await _call_own_tool(broker, session, operation, name, arguments) | COMPLETE
+        return await call_own_tool(broker, session, operation, name, arguments) | COMPLETE
 
     proposal = _proposal(name, arguments, params.get("_meta") or {}, session)
     answer = await Call(broker, proposal, session, host, operation).run(form_return(params, host))
@@ -111,7 +111,7 @@ def _own_schema(name: str) -> ArgumentSchema:
     return ArgumentSchema((FIND_TOOLS if name == "find_tools" else GET_CALL)["inputSchema"])
 
 
-async def _call_own_tool(broker: Broker, session: Session, operation: Operation, name: str, arguments: Any) -> Object:
+async def call_own_tool(broker: Broker, session: Session, operation: Operation, name: str, arguments: Any) -> Object:
     operation.name_tool(name)
     operation.attributes["toolkeeper.tool"] = name
     try:

@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import shlex
 
 import pytest
 from click.testing import CliRunner
@@ -140,3 +142,12 @@ def test_what_needs_a_second_person_says_so_at_every_step(world):
     assert "for a second person to run" in here(world, "approvals").stdout
     refused = here(world, "resolve", waiting["call_id"], "failed")
     assert (refused.exit_code, "needs one to settle it" in refused.stderr) == (1, True)
+
+
+def test_a_lost_answer_can_be_looked_into_from_the_terminal(world):
+    shop = world.mock("shop", tool("refund", "write", {"exit": 1}), tool("find", "read", {"json": True}))
+    contract = {"reconcile": {"tool": "shop__find", "succeeded": "result"}}
+    world.configure(tools={"shop__refund": contract}, rules=[allow("shop__refund")])
+    advised = re.search(r"`toolkeeper (call get_call .*?)`", world.run("call", "shop__refund").stderr)
+    (found,) = world.lines(*shlex.split(advised[1]))
+    assert (found["outcome"], shop.effects("refund")) == ("succeeded", [{}])
