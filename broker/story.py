@@ -70,7 +70,9 @@ def _receipt(receipt: Object) -> Lines:
         return
     took = f" after {receipt['seconds']:g} s" if "seconds" in receipt else ""
     attempts = receipt.get("attempts", 1)
-    yield "outcome", receipt["outcome"] + took + {0: ", never sent", 1: ""}.get(attempts, f", in {attempts} attempts")
+    # The time taken and the error belong to the first answer, not to what was found out since.
+    first = receipt["settled"]["was"] if "settled" in receipt else receipt["outcome"]
+    yield "outcome", first + took + {0: ", never sent", 1: ""}.get(attempts, f", in {attempts} attempts")
     yield "cause", receipt.get("cause")
     yield "error", receipt.get("error", {}).get("message")
     yield "result", text_of(receipt.get("result", {}))
@@ -79,4 +81,4 @@ def _receipt(receipt: Object) -> Lines:
         yield "late answer", f"{late['outcome']} at {late['time']}: {text_of(late.get('result', {}))}"
     if settled := receipt.get("settled"):
         how = f"by look-up {settled['call_id']}" if "call_id" in settled else f"by {settled['principal']}"
-        yield "settled", f"{settled['time']} {how}; it was {settled['was']}"
+        yield "settled", f"as {receipt['outcome']} at {settled['time']} {how}; it was {settled['was']}"

@@ -54,7 +54,9 @@ class Approvals:
         """An approval that has been given, but not used, can still be denied."""
         approval = self.get(approval_id)
         if approval is None or not may_deny(person, approval):
-            raise NotDecidable(f"There is no approval {approval_id} for {person.id}.")
+            raise NotDecidable(
+                f"There is no approval {approval_id} for {person.id}. `toolkeeper approvals` lists them."
+            )
         if approve and not may_approve(person, approval):
             roles = " and ".join(approval.question.approver_roles)
             raise NotDecidable(f"Approval {approval_id} needs somebody else of the same tenant, with the role {roles}.")

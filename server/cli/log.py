@@ -12,6 +12,7 @@ import click
 from rich.text import Text
 
 from broker.inert import inert
+from broker.ledger.chain import Fault
 from broker.ledger.entries import Filter
 from broker.ledger.store import Ledger
 from broker.outcomes import Outcome
@@ -64,7 +65,7 @@ def log(
     config = load_config(config_file)
     with open_ledger(config) as ledger:
         if verify:
-            _verify(ledger, as_json)
+            _verify(ledger, call_id and inert(call_id), as_json)
         elif call_id:
             _one(ledger, inert(call_id), tool, config, as_json)
         else:
@@ -98,7 +99,7 @@ def _many(ledger: Ledger, wanted: Filter, last: int | None, as_json: bool) -> No
         for each in entries
     ]
     if not rows:
-        out.print("No calls.")
+        out.print("No calls." if wanted == Filter(seen_by=wanted.seen_by) else "No call fits these filters.")
         return
     print_table(["time", "call", "principal", "tool", "outcome"], rows)
     if len(rows) == last:
@@ -107,7 +108,8 @@ def _many(ledger: Ledger, wanted: Filter, last: int | None, as_json: bool) -> No
 
 def _note(entry: Entry) -> Text:
     lookup = f"{entry.proposal.get('route')} look-up" if entry.proposal.get("parent") else None
-    return plain("".join(f"  {each}" for each in (entry.code, lookup) if each), "dim")
+    expired = "(expired)" if (entry.outcome, entry.code) == (Outcome.REFUSED, "approval_required") else None
+    return plain("".join(f"  {each}" for each in (entry.code, expired, lookup) if each), "dim")
 
 
 def _one(ledger: Ledger, wanted: str, tool: str | None, config: Config, as_json: bool) -> None:
@@ -135,8 +137,10 @@ def _one(ledger: Ledger, wanted: str, tool: str | None, config: Config, as_json:
         print_table(["", "", ""], rows)
 
 
-def _verify(ledger: Ledger, as_json: bool) -> None:
+def _verify(ledger: Ledger, call_id: str | None, as_json: bool) -> None:
     count, faults = ledger.chain.verify()
+    if call_id and not faults and ledger.entries.get(call_id) is None:
+        faults = [Fault(call_id, "it is not in the ledger")]
     if as_json:
         print_json({"ok": not faults, "entries": count, "faults": [vars(fault) for fault in faults]})
     else:

@@ -109,6 +109,12 @@ def test_log_lists_calls_in_the_order_in_which_they_were_made(ledger, log, monke
         assert [json.loads(line)["call_id"] for line in log("--json", *words).stdout.splitlines()] == list(expected)
 
 
+def test_verifying_does_not_vouch_for_a_call_that_is_not_there(ledger, log):
+    ledger.entries.append(entry("a"))
+    assert [log(call_id, "--verify").exit_code for call_id in "ab"] == [0, 1]
+    assert log("--tool", "pay").stdout == "No call fits these filters.\n"
+
+
 def test_every_column_is_signed(ledger):
     ledger.entries.append(entry("a"))
     (row,) = ledger.chain.page(0)

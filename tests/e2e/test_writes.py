@@ -72,6 +72,7 @@ def world(shared_world):
         "shop",
         *(tool(name, "write", *script) for name, (script, _) in WRITES.items()),
         tool("charge", "write", fields=CARD),
+        tool("pay_by", "write"),
         tool("lost_charge", "write", BROKE, fields=CARD),
         tool("gated_read", "read", {"gate": "reads"}),
         tool("busy_read", "read", BUSY, {"isError": True, "text": "no such order"}, {}),
@@ -82,6 +83,7 @@ def world(shared_world):
     by_card = RECONCILED["reconcile"] | {"args": {"card": "args.card"}}
     contracts = {f"shop__{name}": contract for name, (_, contract) in WRITES.items()} | {
         "shop__charge": {"sensitive": ["card", "pin"]},
+        "shop__pay_by": {"sensitive": ["cards[].number"]},
         "shop__lost_charge": {"sensitive": ["card"], "reconcile": by_card},
         "shop__busy_read": RETRIED,
         "sick__get": {"timeout": 0.1},
@@ -266,7 +268,10 @@ def test_a_person_settles_what_nothing_else_can(world, host, shop, call):
     host.answer = CANCEL
     assert (host.write("shop__lost", call).code, len(sent(shop, call))) == ("approval_required", 2)
     story = " ".join(world.run("log", second.call_id).stdout.split())
-    assert re.search("Proposal.*Checks.*This is a repeat.*Command.*Receipt.*by user-1; it was unknown", story)
+    assert re.search(
+        "Proposal.*Checks.*This is a repeat.*Command.*Receipt outcome unknown.*as failed.*by user-1; it was unknown",
+        story,
+    )
 
 
 def test_get_call_knows_no_other_calls(host):
@@ -326,6 +331,11 @@ def test_sensitive_values_reach_the_server_and_nothing_else(world, host, shop):
     assert [each.code for each in results] == codes
     assert [each["card"] for each in shop.effects("charge")] == [card, other]
     assert card not in stored(world) + json.dumps([results[:3], host.questions, host.get_call(results[0].call_id)])
+
+
+def test_a_sensitive_field_can_be_named_by_its_path(world, host):
+    result = host.write("shop__pay_by", {"cards": [{"number": "378282246310005"}]})
+    assert (result.outcome, "378282246310005" in stored(world) + result.text) == ("succeeded", False)
 
 
 def test_a_short_sensitive_value_is_not_quoted_in_a_recorded_refusal(world, host):
