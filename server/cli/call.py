@@ -87,7 +87,14 @@ def call(
         result = asyncio.run(_run_own(config, name, parsed))
         print_json(json.loads(text_of(result)))
         sys.exit(1 if result.get("isError") else 0)
-    ended = asyncio.run(_run(config, name, parsed, dry_run, after))
+    try:
+        ended = asyncio.run(_run(config, name, parsed, dry_run, after))
+    except KeyboardInterrupt:
+        # Click's "Aborted!" would suggest that nothing has happened.
+        err.print(
+            "\nInterrupted. A write that was sent may still take effect. `toolkeeper approvals` shows what is open."
+        )
+        sys.exit(1)
     if isinstance(ended, Entry):
         _print_decision(ended, as_json)
     else:

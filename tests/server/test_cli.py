@@ -4,13 +4,16 @@ import io
 import json
 import re
 import shlex
+import signal
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
 from rich.console import Console
 
 from server.cli import main, output
-from tests.support.world import allow, tool
+from tests.support.world import allow, eventually, tool
 
 ESCAPES = "\x1b[2J[red]\u202e"
 
@@ -151,3 +154,17 @@ def test_a_lost_answer_can_be_looked_into_from_the_terminal(world):
     advised = re.search(r"`toolkeeper (call get_call .*?)`", world.run("call", "shop__refund").stderr)
     (found,) = world.lines(*shlex.split(advised[1]))
     assert (found["outcome"], shop.effects("refund")) == ("succeeded", [{}])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_interrupting_a_write_does_not_pass_for_undoing_it(world):
+    shop = world.mock("shop", tool("refund", "write", {"hang": True}))
+    world.configure(rules=[allow("shop__refund")])
+    # A process that was started in the background inherits a SIGINT that is ignored.
+    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import server.cli as c; c.main()"
+    command = [sys.executable, "-c", start, "call", "shop__refund", "--config", str(world.config)]
+    with subprocess.Popen(command, env=world.environment, stderr=subprocess.PIPE, text=True) as process:
+        eventually(shop.effects)
+        process.send_signal(signal.SIGINT)
+        assert "may still take effect" in process.communicate(timeout=60)[1]
+    assert [each["outcome"] for each in objects(world, "approvals")] == ["unknown"]
