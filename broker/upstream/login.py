@@ -30,6 +30,7 @@ class Login:
         self.carried = False
         """Whether the latest request had a token."""
         self.command = shlex.join(["toolkeeper", "login", name])
+        self.remedy = f"run `{self.command}`"
         self._name = name
         self._server = server
         self._recorder = recorder
@@ -39,7 +40,8 @@ class Login:
             config = [word for path in settings.guarded_files[:1] for word in ("--config", str(path))]
             self._advice = f"In a terminal, run `{shlex.join(['toolkeeper', 'login', name, *config])}`"
         elif settings.console_url:
-            self._advice = f"Open {settings.console_url}logins?server={alias(name)} in a browser"
+            page = f"{settings.console_url}logins?server={alias(name)}"
+            self.remedy, self._advice = f"the user can sign in at {page}", f"Open {page} in a browser"
         else:
             who = f"{owner.id} of tenant {owner.tenant}" if owner.tenant else owner.id
             self._advice = f"Ask Toolkeeper's operator to run `{self.command}` with a config whose `principal` is {who}"

@@ -196,7 +196,7 @@ class Upstream:
         return Refusal("upstream_unavailable", f"Server {self.name} is not available: {problem}.")
 
     def _worded(self, error: TurnedAway) -> str:
-        return f"{error.message}; run `{self.login.command}`" if self.login and error.login_helps else error.message
+        return f"{error.message}; {self.login.remedy}" if self.login and error.login_helps else error.message
 
     def _note(self, error: TurnedAway) -> None:
         if error.login_helps and not (self.login or self.asked_for_login):

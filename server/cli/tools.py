@@ -53,11 +53,6 @@ def tools(queries: tuple[str, ...], why: bool, config_file: Path | None, as_json
         )
 
 
-async def live_view(config: Config) -> View:
-    view, _ = await _look(config, ())
-    return view
-
-
 async def _look(config: Config, queries: Sequence[str]) -> tuple[View, Shortlist | None]:
     """The caller's view, and what a new session would be offered."""
     async with Broker(config) as broker:

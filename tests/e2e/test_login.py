@@ -250,7 +250,9 @@ def test_a_member_signs_in_at_the_console_whichever_replica_answers(world, autho
         world.configure(servers=servers, auth=issuer.config, tenants=tenants)
         both = replicas(world)
         host, colleagues_host = both[0].host(issuer.token("user-2")), both[1].host(issuer.token("user-3"))
-        assert "https://tools.example/console/logins?server=notes" in host.read("notes__whoami").text
+        page = "https://tools.example/console/logins?server=notes"
+        assert page in host.read("notes__whoami").error["message_for_user"]
+        assert page in host.call("find_tools", {"queries": ["whoami"]}).json["unavailable"]["notes"]
         member, colleague = Person(*both).sign_in("user-2"), Person(*both).sign_in("user-3")
         outsider = Person(*both).sign_in("user-2", "globex")
         assert "notes" not in outsider.get("/logins?server=notes").said
@@ -259,6 +261,7 @@ def test_a_member_signs_in_at_the_console_whichever_replica_answers(world, autho
         link = re.search(r'href="/console(.+?)" autofocus', newcomer.get("/logins?server=notes").said)[1]
         for start, end in {link: "/console/logins?server=notes", "/sign-in?then=//127.0.0.1": "/console/"}.items():
             assert newcomer.get(newcomer.way_back(start, sub="user-4", tenant="acme")).headers["location"] == end
+        assert 'href="/console/logins"' in member.get("/").said
         assert "Not signed in" in member.get("/logins").said
 
         authority.person = "user-2"
