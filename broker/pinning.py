@@ -26,9 +26,9 @@ class Pinning:
     async def pinned(self, upstream: "Upstream", live: Listing) -> Pinned:
         if (team := self._recorder.settings.team_pins) is not None:
             return team.get(upstream.name, _NOTHING)
-        key = upstream.key
+        key, now = upstream.key, Pinned.of(live)
         return await self._recorder.run(
-            lambda ledger: ledger.pins.get(key) or self._first_sight(ledger, upstream, key, Pinned.of(live))
+            lambda ledger: ledger.pins.get(key, now) or self._first_sight(ledger, upstream, key, now)
         )
 
     def _first_sight(self, ledger: "Ledger", upstream: "Upstream", key: str, live: Pinned) -> Pinned:
@@ -50,7 +50,7 @@ class Pinning:
                 "what they were. See `toolkeeper contracts status`.",
                 upstream.name,
             )
-        return ledger.pins.get(key) or live
+        return ledger.pins.get(key, live) or live
 
     async def keep(self, listing: Listing) -> None:
         await self._recorder.run(lambda ledger: ledger.pins.keep_definitions(listing.tools.values()))

@@ -22,14 +22,15 @@ class Pins:
         self.history = PinHistory(database)
         self._parsed: dict[str, tuple[str, Pinned]] = {}
 
-    def get(self, server: str) -> Pinned | None:
-        """The very same object for as long as nothing has changed."""
+    def get(self, server: str, live: Pinned | None = None) -> Pinned | None:
+        """The very same object for as long as nothing has changed. Pins that read as `live` does share its memory."""
         row = self._database.row(_PINNED, {"server": server})
         if row is None:
             return None
         if server not in self._parsed or self._parsed[server][0] != row["pinned"]:
             try:
-                self._parsed[server] = (row["pinned"], Pinned.model_validate_json(row["pinned"]))
+                twin = live if live and live.model_dump_json() == row["pinned"] else None
+                self._parsed[server] = (row["pinned"], twin or Pinned.model_validate_json(row["pinned"]))
             except ValueError:
                 raise self._database.damaged(f"the pins of {server} cannot be read") from None
         return self._parsed[server][1]

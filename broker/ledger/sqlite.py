@@ -45,6 +45,7 @@ class Sqlite:
             try:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
                 connection.exec_driver_sql("PRAGMA synchronous=FULL")
+                connection.exec_driver_sql("PRAGMA cache_size=-512")  # In KiB. The system caches the file as well.
                 migrate(connection)
             except BaseException:
                 connection.close()
