@@ -95,7 +95,7 @@ class Dispatcher:
 
     async def _try_in_turn(self, flight: Flight, receipts: list[Receipt]) -> None:
         command = flight.command
-        retries, renewed = 0, False
+        retries, turned_away, renewed = 0, 0, False
         while True:
             try:
                 upstream, connection = await self._connection(command)
@@ -106,8 +106,11 @@ class Dispatcher:
             receipts.append(classify.unanswered(command, "cancelled", "was told to cancel", classify.LISTEN_FOR))
             attempt = await self._attempt(flight, connection)
             receipts[-1] = attempt.receipt
-            if attempt.trouble in (Trouble.STALE_SESSION, Trouble.NOT_SENT, Trouble.EXITED):
+            if attempt.trouble in (Trouble.STALE_SESSION, Trouble.TURNED_AWAY, Trouble.NOT_SENT, Trouble.EXITED):
                 upstream.drop(connection)
+            # Once without a token and once with one. Connecting again brings the token, or says how to get one.
+            if attempt.trouble == Trouble.TURNED_AWAY and (turned_away := turned_away + 1) <= 2:
+                continue
             if attempt.trouble == Trouble.STALE_SESSION and not renewed:
                 renewed = True
                 continue

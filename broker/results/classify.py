@@ -49,7 +49,7 @@ def of_result(command: Command, result: Object) -> Receipt:
 def of_error(command: Command, error: MCPError, trouble: Trouble) -> Receipt:
     said = f"answered with error {error.code}: {shorten(error.message, 4000)}"
     match trouble:
-        case Trouble.NOT_SENT | Trouble.STALE_SESSION:
+        case Trouble.NOT_SENT | Trouble.STALE_SESSION | Trouble.TURNED_AWAY:
             return not_sent(Refusal("upstream_unavailable", f"Server {command.contract.server} cannot be reached."))
         case Trouble.EXITED:
             return unanswered(command, "upstream_unavailable", "stopped during the call")

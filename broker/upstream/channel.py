@@ -38,7 +38,9 @@ class Trouble(Enum):
     UNREADABLE = auto()
     NOT_SENT = auto()
     STALE_SESSION = auto()
-    """The server refused the request unread, and needs a new session or other credentials."""
+    """The server refused the request unread, and needs a new session."""
+    TURNED_AWAY = auto()
+    """The server refused the request unread, and needs other credentials."""
     EXITED = auto()
     CUT_OFF = auto()
     """No answer will come, and the server may still be at work."""

@@ -133,7 +133,7 @@ def _asks_for_login(response: httpx2.Response, settings: ServerSettings) -> bool
 def _diagnose(error: MCPError) -> Trouble:
     if isinstance(error, TurnedAway):
         # A call that is under way must not begin again.
-        return Trouble.NOT_SENT if error.mid_call else Trouble.STALE_SESSION
+        return Trouble.NOT_SENT if error.mid_call else Trouble.TURNED_AWAY
     if isinstance(error, SessionNotFoundError):
         return Trouble.STALE_SESSION
     if isinstance(error, ConnectionClosedError):

@@ -65,6 +65,7 @@ def desk(shared_world, notes):
         | {
             "old": {"url": f"{notes.base}/sse", "type": "sse"},
             "open": {"url": f"{notes.base}/open"},
+            "twice": {"url": f"{notes.base}/open"},
             "keyed": {"url": f"{notes.base}/moved", "headers": {"Authorization": "Bearer fixed-key"}},
             "registered": {
                 "url": f"{notes.base}/mcp",
@@ -168,6 +169,13 @@ def test_a_server_may_need_a_login_for_some_tools_only(desk, authority, notes, l
     login(desk.config, "open")
     assert desk.desk.write("open__add", {"text": "mine"}).outcome == "succeeded"
     assert notes.added == [("user-1", "mine")]
+
+
+def test_a_write_turned_away_without_a_token_and_then_with_one_was_not_carried_out(desk, authority, notes, login):
+    assert person(desk.desk, "twice") == "guest"
+    login(desk.config, "twice")
+    assert asks_for_login(desk.desk.write("twice__erase", {"text": "all"}), "twice")
+    assert notes.added == []
 
 
 def test_a_configured_key_that_is_refused_is_not_a_matter_of_login(desk, authority, notes, login):

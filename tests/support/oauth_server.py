@@ -82,7 +82,7 @@ def _body(request):
 
 
 class Notes:
-    """Three faces of one server: `/mcp`, `/sse`, and `/open`, which needs a login only to add a note.
+    """Three faces of one server: `/mcp`, `/sse`, and `/open`, which needs a login only to write.
 
     `added` holds every write with its author, and `refused` counts 401s. `erase` needs the scope of that name, and
     only user-1 is shown `audit`.
@@ -160,7 +160,7 @@ class Notes:
                     answer = JSONResponse({}, 403, {"www-authenticate": challenge})
                 elif path == "/open":
                     scope = scope | {"path": "/mcp"}
-                    if "authorization" not in headers and headers.get("mcp-name") != "add":
+                    if "authorization" not in headers and headers.get("mcp-name") not in ("add", "erase"):
                         self.authority.access["guest"] = {"person": "guest"}
                         scope["headers"] = [*scope["headers"], (b"authorization", b"Bearer guest")]
             return await (answer or streamable)(scope, receive, send)
