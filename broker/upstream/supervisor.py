@@ -290,7 +290,8 @@ class Upstream:
 
     def _announce(self, problem: str | None) -> None:
         if problem and problem != self.problem and not self.asked_for_login:
-            log.warning("Server %s is not available: %s. Its log: %s", self.name, problem, self.log.path)
+            more = f" Its log: {self.log.path}" if self.log.tail() else ""
+            log.warning("Server %s is not available: %s.%s", self.name, problem, more)
         self.problem = problem
         self._wants_login &= problem is not None
         self._wanted.clear()
