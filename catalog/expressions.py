@@ -16,12 +16,6 @@ from pydantic_core import CoreSchema, core_schema
 from catalog.values import strings
 
 CALL_VARIABLES = ("args", "principal", "tool", "environment", "facts", "session", "call")
-_FIELDS = {
-    "principal": ("id", "tenant", "issuer", "scopes", "roles"),
-    "tool": ("name", "server", "risk", "tags"),
-    "session": ("tainted",),
-    "call": ("id", "key"),
-}
 _QUOTED = re.compile(r"""('{3}|"{3}|['"])(?:\\.|(?!\1)[^\\])*\1|//[^\n]*""", re.DOTALL)
 _FROM_OTHER_LANGUAGES = {r"\band\b": "&&", r"\bor\b": "||", r"\bnot\b": "!", r"(?<![=!<>])=(?!=)": "=="}
 
@@ -56,14 +50,6 @@ def _environment(variables: tuple[str, ...], string_functions: bool) -> cel.Env:
     )
 
 
-def _check_fields(code: str) -> None:
-    """CEL knows only the variables' names. A misspelt field would refuse every call, or make `has()` always false."""
-    loop_variables = re.findall(r"\.\s*(?:all|exists|exists_one|map|filter)\s*\(\s*(\w+)", code)
-    for variable, field in re.findall(r"(?<![\w.])(\w+)\.(\w+)\b(?!\s*\()", re.sub(r"\s*\.\s*", ".", code)):
-        if variable in _FIELDS and variable not in loop_variables and field not in _FIELDS[variable]:
-            raise ValueError(f"`{variable}` has no `{field}`, only {', '.join(_FIELDS[variable])}")
-
-
 class Scope:
     """The variables of one moment in a call, converted once for all the expressions that read them."""
 
@@ -91,18 +77,17 @@ class Expression:
     def __init__(self, source: str) -> None:
         self.source = source
         self.reads = frozenset(re.findall(r"\w+", source)).intersection(self.variables)
-        code = _QUOTED.sub("''", source)
         try:
             self._compile()
         except RuntimeError as error:
             reason = re.sub(r"^.*?<input>:\S+ | \(in container.*| \[[A-Z_]+\]$", "", str(error).splitlines()[0])
+            code = _QUOTED.sub("''", source)
             hints = [
                 f"; write `{ours}` for `{found[0]}`"
                 for theirs, ours in _FROM_OTHER_LANGUAGES.items()
                 if (found := re.search(theirs, code))
             ]
             raise ValueError(f"`{source}` does not compile: {reason}{''.join(hints)}") from None
-        _check_fields(code)
 
     def __repr__(self) -> str:
         return self.source

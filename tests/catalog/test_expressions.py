@@ -38,8 +38,6 @@ def test_a_condition_is_true_false_or_an_error(source, value, expected):
 @pytest.mark.parametrize(
     ("source", "advice"),
     [
-        ("principal.name == 'a'", "`principal` has no `name`, only id, tenant"),
-        ("args.a == 'it\\'s' || has(tool.nmae)", "`tool` has no `nmae`"),
         ("args.a > 1 and args.b == 'this or that'", "write `&&` for `and`$"),
         ("args.a = 1", "write `==` for `=`$"),
     ],
@@ -47,10 +45,6 @@ def test_a_condition_is_true_false_or_an_error(source, value, expected):
 def test_a_slip_is_named_when_the_condition_is_read(source, advice):
     with pytest.raises(ValueError, match=advice):
         Condition(source)
-
-
-def test_a_field_is_looked_for_only_in_the_variable_itself():
-    assert holds("args.tool.kind == 'tool.kind' && args.all.all(call, call.n > 0)", tool={"kind": "tool.kind"}, all=[])
 
 
 @pytest.mark.parametrize(
