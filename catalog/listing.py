@@ -51,14 +51,14 @@ def sift(
             rejected[shorten(name, 200)] = "its name is reserved, too long or holds control characters"
         elif known.get(name) != definition and (problem := _problem(definition)):
             rejected[shorten(name, 200)] = problem
-        elif tools.setdefault(name, _shared(definition, known.get(name))) != definition:
+        elif tools.setdefault(name, _shared(definition, text, known.get(name))) != definition:
             rejected[name] = "the server lists two different tools of this name"
     return {name: tool for name, tool in tools.items() if name not in rejected}, rejected
 
 
-def _shared(definition: Object, known: Object | None) -> Object:
+def _shared(definition: Object, text: str, known: Object | None) -> Object:
     """One copy in memory, not two. Texts are compared, because to Python `true` equals `1`."""
-    return known if known and compact(known) == compact(definition) else definition
+    return known if known and compact(known) == text else definition
 
 
 def _problem(definition: Object) -> str | None:

@@ -76,7 +76,7 @@ class Index:
         self._servers = BM25(_server_terms(name, (about or {}).get(name, ""), own) for name, own in by_server.items())
         numbers = {server: number for number, server in enumerate(by_server)}
         self._server_of = [numbers[document.server] for document in self.documents]
-        self._mentions = sorted(self._find_mentions())
+        self._mentions = list(self._find_mentions())
 
     def _find_mentions(self) -> Iterator[tuple[int, int]]:
         for position, document in enumerate(self.documents):
