@@ -53,7 +53,7 @@ async def _serve(config: Config, path: Path, loaded: tuple[int, ...] | None, lis
         broker.chores.start(warn_of_idle_globs(broker))
         if listener is None or config.auth is None:
             console = LocalConsole(broker)
-            broker.announcers.append(lambda asked: None if asked.question.approver_roles else console.announce(asked))
+            broker.announcers.append(console.announce)
             broker.chores.start(console.stand_by())
         if listener is None:
             await serve_stdio(broker)

@@ -78,7 +78,7 @@ class LocalConsole:
                     self.address()
 
     def announce(self, approval: Approval) -> None:
-        if self.broker.settings.confirm.open_browser:
+        if self.broker.settings.confirm.open_browser and not approval.question.approver_roles:
             self.broker.chores.start(self._get_attention(approval.owner))
 
     def tab_is_open(self, principal: Principal) -> None:
