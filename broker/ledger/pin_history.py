@@ -24,6 +24,7 @@ class PinHistory:
     def add(self, lineage: str, event: PinEvent) -> None:
         value = compact(asdict(event))
         note = Note(new_id("note"), _TOPIC + lineage, event.principal or "", event.time, sys.float_info.max, value)
+        # Not `Notes.add`, which may rewrite a topic: `every` goes by how one starts.
         self._database.change(insert(notes), vars(note))
 
     def keys(self, lineage: str) -> list[str]:
